@@ -1,0 +1,1 @@
+"""Clients, Gymnasium wrappers, agents and experiments for SCD."""

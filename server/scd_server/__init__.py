@@ -1,0 +1,1 @@
+"""The SCD server: routes, the stream service and the store."""

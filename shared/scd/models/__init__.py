@@ -1,0 +1,1 @@
+"""What a context is, for each form of stream. `scd.judge` turns any of them into verdicts."""

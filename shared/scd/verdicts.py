@@ -1,0 +1,91 @@
+"""What a detector answers. `to_dict` and `from_dict` give and take the wire form."""
+
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any, Self
+
+Region = list[dict[str, Any]]
+"""The changed part of a world, as JSON values: a tuple state is a list here."""
+
+
+class Verdict(StrEnum):
+    NO_CHANGE = "no_change"
+    NEW_CONTEXT = "new_context"
+    KNOWN_CONTEXT = "known_context"
+    PARTIAL_CHANGE = "partial_change"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A verdict on one change. A later event may supersede it, and names it in `revises`."""
+
+    id: int
+    verdict: Verdict
+    at: int
+    changed_at: int
+    context: int
+    previous: int
+    base: int | None = None
+    region: Region = field(default_factory=list)
+    revises: int | None = None
+    retired: list[int] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        known = {name: data[name] for name in cls.__dataclass_fields__}
+        return cls(**known | {"verdict": Verdict(data["verdict"])})
+
+
+@dataclass(slots=True)
+class Report:
+    """The answer to a batch. It is true when the batch gave events."""
+
+    verdict: Verdict
+    context: int
+    steps: int
+    score: float
+    armed: bool
+    candidates: list[int]
+    events: list[Event]
+
+    def __bool__(self) -> bool:
+        return bool(self.events)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return fields | {"events": [event.to_dict() for event in self.events]}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        known = {name: data[name] for name in cls.__dataclass_fields__}
+        events = [Event.from_dict(event) for event in data["events"]]
+        return cls(**known | {"verdict": Verdict(data["verdict"]), "events": events})
+
+
+@dataclass(frozen=True, slots=True)
+class ContextInfo:
+    """A stored context. `stale` is the part of `region` that has not been visited lately."""
+
+    id: int
+    active: bool
+    first_seen: int
+    last_seen: int
+    steps: int
+    visits: int
+    base: int | None = None
+    region: Region = field(default_factory=list)
+    stale: Region = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class ScoreCurve:
+    """The change score, thinned: `scores[i]` is its peak from step `steps[i]` until the next entry."""
+
+    steps: list[int]
+    scores: list[float]
