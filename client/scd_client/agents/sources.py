@@ -1,0 +1,81 @@
+"""Where an agent's verdicts come from."""
+
+from typing import Any, Literal, Protocol
+
+import gymnasium as gym
+
+from scd.steps import Batch
+from scd.verdicts import Event, Region, Report, ScoreCurve, Verdict
+from scd_client.agents.memory import ContextMemory, L
+from scd_client.learners.tape import Tape
+from scd_client.worlds.schedule import Scheduled
+
+Memory = ContextMemory[Any]
+
+
+class AnyDetector(Protocol):
+    """An embedded detector or a remote stream."""
+
+    def feed(self, batch: Batch, /) -> Report: ...
+
+    def scores(self) -> ScoreCurve: ...
+
+
+class Source:
+    """Gives no verdicts, so one learner serves every context. Other sources override what they need."""
+
+    def memory_for(self, learner: L) -> ContextMemory[L]:
+        """By default verdicts are taken as the papers take them: from now on, and new contexts from scratch."""
+        return ContextMemory(learner, history=0, margin=0, seeding=False)
+
+    def advance(self, memory: Memory, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
+        """Take steps up to `stop`. A source may pick who acts, and may stop early, after a step, to be heard at once."""
+        memory.active.advance(world, tape, stop)
+
+    def hear(self, memory: Memory, steps: Batch) -> None:
+        """Take the steps since the last call, and apply any verdicts to `memory`."""
+
+
+def announce(memory: Memory, context: int, base: int | None = None, region: Region | None = None) -> None:
+    """Switch to `context` from the next step on, in an event as a detector would give it."""
+    if context in memory.learners:
+        verdict, base, region = Verdict.KNOWN_CONTEXT, None, None
+    else:
+        verdict = Verdict.NEW_CONTEXT if base is None else Verdict.PARTIAL_CHANGE
+    number, step = len(memory.events) + 1, memory.steps
+    memory.apply(Event(number, verdict, step, step, context, memory.context, base, region or []))
+
+
+class Oracle(Source):
+    """Is told the true context before each step. With `partial`, also what a partial change leaves as it was."""
+
+    def __init__(self, schedule: Scheduled, *, partial: bool = False) -> None:
+        self._schedule, self._partial = schedule, partial
+        self._numbers = {schedule.context: 0}
+
+    def advance(self, memory: Memory, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
+        context = self._numbers.setdefault(self._schedule.context, len(self._numbers))
+        if context != memory.context:
+            switch = self._schedule.switches[-1]
+            if self._partial and switch.base is not None:
+                announce(memory, context, self._numbers.get(switch.base), switch.region)
+            else:
+                announce(memory, context)
+        super().advance(memory, world, tape, stop)
+
+
+class Verdicts(Source):
+    """Asks a detector, on a fresh stream. `report` is its latest answer."""
+
+    def __init__(self, detector: AnyDetector, send: Literal["transitions", "actions"] = "transitions") -> None:
+        self.detector, self.send = detector, send
+        self.report = Report(Verdict.NO_CHANGE, 0, 0, 0.0, False, [], [])
+
+    def memory_for(self, learner: L) -> ContextMemory[L]:
+        return ContextMemory(learner)
+
+    def hear(self, memory: Memory, steps: Batch) -> None:
+        if self.send == "actions":
+            steps = Batch(steps.flags, actions=steps.actions)
+        self.report = self.detector.feed(steps)
+        memory.follow(self.report)

@@ -1,0 +1,23 @@
+"""Comparisons of agents over seeds. Experiments are named here and loaded on demand."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from scd.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from scd_client.experiments.base import Experiment
+
+EXPERIMENTS = {
+    "pendulum": "scd_client.experiments.pendulum:Pendulum",
+}
+
+# `scd agent NAME` runs the agent `verdicts` or `verdicts_actions` of an experiment, by default in its first scenario.
+AGENTS = {"grid": "rooms", "pendulum": "pendulum", "ball": "ball"}
+
+
+def load(name: str) -> "Experiment":
+    if name not in EXPERIMENTS:
+        raise InvalidInput(f"must be one of {', '.join(EXPERIMENTS)}, not {name!r}", "experiment")
+    experiment: Experiment = resolve_name(EXPERIMENTS[name])()
+    return experiment

@@ -1,0 +1,1 @@
+"""Learners act, learn, copy themselves and forget a region. They know nothing about detection."""

@@ -1,0 +1,48 @@
+"""What the context memory and the loop ask of a learner."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import gymnasium as gym
+
+from scd.steps import Batch
+from scd.verdicts import Region
+from scd_client.learners.tape import Tape, transitions
+
+
+class Learner(ABC):
+    """Learns one context. `act` and `learn` are all that a subclass must write."""
+
+    @abstractmethod
+    def act(self, state: Any) -> Any:
+        """The action to take."""
+
+    @abstractmethod
+    def learn(self, state: Any, action: Any, reward: float, next_state: Any, terminated: bool, truncated: bool) -> None:
+        """Learn from a step, which another context's policy may have chosen."""
+
+    def copy(self) -> Self:
+        """A learner that knows the same, and shares nothing that learning alters."""
+        return copy.deepcopy(self)
+
+    def forget(self, region: Region) -> None:  # noqa: B027
+        """Drop what is known of `region`. Without this, learning has to overwrite it."""
+
+    def successor(self) -> Self | None:
+        """A learner for a new context, seeded from this one. None starts it from scratch."""
+        return None
+
+    def restart(self) -> None:  # noqa: B027
+        """The next step does not follow the last one seen: drop eligibility traces, a running option and the like."""
+
+    # Compiled learners override these two, to take a whole batch in one call.
+
+    def advance(self, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
+        """Act and learn until `tape.size` is `stop` or the episode ends."""
+        tape.play(world, stop, self.act, self.learn)
+
+    def replay(self, steps: Batch) -> None:
+        """Learn from recorded steps, all of one episode."""
+        for step in transitions(steps):
+            self.learn(*step)

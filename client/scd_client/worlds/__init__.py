@@ -1,0 +1,1 @@
+"""Gymnasium worlds, and the wrapper that changes them on a schedule."""
