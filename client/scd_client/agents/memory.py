@@ -141,7 +141,7 @@ class ContextMemory(Generic[L]):
             learner = self.learners[event.base].copy()
             learner.forget(event.region)
             return learner
-        seeded = previous.successor() if self._seeding else None
+        seeded = previous.successor(list(self.learners.values())) if self._seeding else None
         return self._blank.copy() if seeded is None else seeded
 
     def _rewind(self, visit: _Visit[L], step: int) -> L:

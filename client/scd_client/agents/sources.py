@@ -29,7 +29,7 @@ class Source:
         return ContextMemory(learner, history=0, margin=0, seeding=False)
 
     def advance(self, memory: Memory, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
-        """Take steps up to `stop`. A source may pick who acts, and may stop early, after a step, to be heard at once."""
+        """Take steps up to `stop`. A source may pick who acts, and may stop after any step to be heard at once."""
         memory.active.advance(world, tape, stop)
 
     def hear(self, memory: Memory, steps: Batch) -> None:

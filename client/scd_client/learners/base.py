@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Self
 
 import gymnasium as gym
@@ -29,8 +30,8 @@ class Learner(ABC):
     def forget(self, region: Region) -> None:  # noqa: B027
         """Drop what is known of `region`. Without this, learning has to overwrite it."""
 
-    def successor(self) -> Self | None:
-        """A learner for a new context, seeded from this one. None starts it from scratch."""
+    def successor(self, stored: Sequence[Self]) -> Self | None:
+        """A learner for a new context, seeded from this one or from all that are `stored`. None starts from scratch."""
         return None
 
     def restart(self) -> None:  # noqa: B027
