@@ -61,7 +61,7 @@ class Tape:
             action = act(state)
             self.states[row + 1], reward, terminated, truncated, _ = world.step(action)
             self.actions[row], self.rewards[row] = action, reward
-            self.flags[row] |= TERMINATED * bool(terminated) | TRUNCATED * bool(truncated)
+            self.flags[row] |= flags_of(terminated, truncated)
             self.size = row + 1
             next_state = self.state
             if learn:
@@ -80,6 +80,10 @@ class Tape:
             self.rewards[start:stop],
             self._floating,
         )
+
+
+def flags_of(terminated: bool, truncated: bool) -> int:
+    return TERMINATED * bool(terminated) | TRUNCATED * bool(truncated)
 
 
 def transitions(steps: Batch) -> Iterator[Transition]:
