@@ -1,0 +1,108 @@
+"""The client for asyncio."""
+
+import asyncio
+from collections.abc import Generator
+from typing import Any, Self
+
+import httpx
+
+from scd.steps import Batch
+from scd.verdicts import ContextInfo, Event, Report, ScoreCurve
+from scd_client.remote import protocol
+from scd_client.remote.base import BaseClient, BaseRemoteDetector
+from scd_client.remote.connection import Operation, Result
+
+
+class AsyncClient(BaseClient):
+    """As `Client`, with methods to await. Tasks may share a client and its streams."""
+
+    def stream(self, name: str, **settings: Any) -> "AsyncRemoteDetector":
+        """The stream is created or resumed when this is awaited, or else on its first use."""
+        return AsyncRemoteDetector(self, protocol.Stream(self._connection, name, settings))
+
+    async def streams(self) -> list[protocol.StreamInfo]:
+        return await self._run(protocol.list_streams(self._connection))
+
+    async def delete(self, name: str) -> None:
+        await self._run(protocol.delete_stream(self._connection, name))
+
+    async def detect(self, **columns_and_settings: Any) -> Report:
+        return await self._run(protocol.detect(self._connection, columns_and_settings))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _start(self, options: dict[str, Any]) -> None:
+        self._http = httpx.AsyncClient(**options)
+
+    async def _run(self, operation: Operation[Result]) -> Result:
+        outcome = None
+        while True:
+            try:
+                task = operation.send(outcome)
+            except StopIteration as finished:
+                result: Result = finished.value
+                return result
+            outcome = await self._perform(task)
+
+    async def _perform(self, task: httpx.Request | float) -> httpx.Response | httpx.RequestError | None:
+        if not isinstance(task, httpx.Request):
+            await asyncio.sleep(task)
+            return None
+        try:
+            return await self._http.send(task)
+        except httpx.RequestError as failure:
+            return failure
+
+
+class AsyncRemoteDetector(BaseRemoteDetector):
+    """As `RemoteDetector`, with methods to await. Calls that overlap are served in the order they were made."""
+
+    def __init__(self, client: AsyncClient, stream: protocol.Stream) -> None:
+        super().__init__(stream)
+        self._client = client
+        self._turn = asyncio.Lock()
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        yield from self._run(self._stream.open()).__await__()
+        return self
+
+    async def update(
+        self,
+        action: Any = None,
+        state: Any = None,
+        reward: Any = None,
+        next_state: Any = None,
+        terminated: Any = False,
+        truncated: Any = False,
+        probing: Any = False,
+    ) -> Report:
+        return await self.feed(protocol.one_step(action, state, reward, next_state, terminated, truncated, probing))
+
+    async def update_many(self, actions: Any = None, **columns: Any) -> Report:
+        return await self.feed(Batch.parse({"actions": actions, **columns}))
+
+    async def feed(self, batch: Batch) -> Report:
+        return await self._run(self._stream.feed(batch))
+
+    async def report(self) -> Report:
+        return await self._run(self._stream.report())
+
+    async def events(self) -> list[Event]:
+        return await self._run(self._stream.events())
+
+    async def contexts(self) -> list[ContextInfo]:
+        return await self._run(self._stream.contexts())
+
+    async def scores(self) -> ScoreCurve:
+        return await self._run(self._stream.scores())
+
+    async def _run(self, operation: Operation[Result]) -> Result:
+        async with self._turn:
+            return await self._client._run(operation)

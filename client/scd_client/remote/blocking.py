@@ -1,0 +1,104 @@
+"""The client whose methods wait for the server."""
+
+import threading
+import time
+from typing import Any, Self
+
+import httpx
+
+from scd.steps import Batch
+from scd.verdicts import ContextInfo, Event, Report, ScoreCurve
+from scd_client.remote import protocol
+from scd_client.remote.base import BaseClient, BaseRemoteDetector
+from scd_client.remote.connection import Operation, Result
+
+
+class Client(BaseClient):
+    """An SCD server. Threads may share a client and its streams."""
+
+    def stream(self, name: str, **settings: Any) -> "RemoteDetector":
+        """Create the stream, or resume it. Settings that are given must match those of an existing one."""
+        stream = protocol.Stream(self._connection, name, settings)
+        self._run(stream.open())
+        return RemoteDetector(self, stream)
+
+    def streams(self) -> list[protocol.StreamInfo]:
+        return self._run(protocol.list_streams(self._connection))
+
+    def delete(self, name: str) -> None:
+        self._run(protocol.delete_stream(self._connection, name))
+
+    def detect(self, **columns_and_settings: Any) -> Report:
+        """Judge a whole sequence, and leave nothing on the server."""
+        return self._run(protocol.detect(self._connection, columns_and_settings))
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start(self, options: dict[str, Any]) -> None:
+        self._http = httpx.Client(**options)
+
+    def _run(self, operation: Operation[Result]) -> Result:
+        outcome = None
+        while True:
+            try:
+                task = operation.send(outcome)
+            except StopIteration as finished:
+                result: Result = finished.value
+                return result
+            outcome = self._perform(task)
+
+    def _perform(self, task: httpx.Request | float) -> httpx.Response | httpx.RequestError | None:
+        if not isinstance(task, httpx.Request):
+            time.sleep(task)
+            return None
+        try:
+            return self._http.send(task)
+        except httpx.RequestError as failure:
+            return failure
+
+
+class RemoteDetector(BaseRemoteDetector):
+    """A stream on a server, with the interface of `scd.Detector`."""
+
+    def __init__(self, client: Client, stream: protocol.Stream) -> None:
+        super().__init__(stream)
+        self._run = client._run
+        self._turn = threading.Lock()
+
+    def update(
+        self,
+        action: Any = None,
+        state: Any = None,
+        reward: Any = None,
+        next_state: Any = None,
+        terminated: Any = False,
+        truncated: Any = False,
+        probing: Any = False,
+    ) -> Report:
+        return self.feed(protocol.one_step(action, state, reward, next_state, terminated, truncated, probing))
+
+    def update_many(self, actions: Any = None, **columns: Any) -> Report:
+        return self.feed(Batch.parse({"actions": actions, **columns}))
+
+    def feed(self, batch: Batch) -> Report:
+        with self._turn:
+            return self._run(self._stream.feed(batch))
+
+    def report(self) -> Report:
+        return self._run(self._stream.report())
+
+    def events(self) -> list[Event]:
+        return self._run(self._stream.events())
+
+    def contexts(self) -> list[ContextInfo]:
+        return self._run(self._stream.contexts())
+
+    def scores(self) -> ScoreCurve:
+        return self._run(self._stream.scores())

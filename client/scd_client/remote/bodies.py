@@ -1,0 +1,46 @@
+"""Batches as request bodies."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+
+from scd.columns import Column
+from scd.steps import FLAGS, Batch
+
+_SAMPLE = 256
+
+
+def encode(batch: Batch, fields: Mapping[str, Any]) -> bytes:
+    body = {**fields, **{name: _plain(column) for name, column in batch.data().items()}}
+    if raised := int(np.bitwise_or.reduce(batch.flags)):
+        body |= {name: batch.flag(bit) for name, bit in FLAGS.items() if raised & bit}
+    return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def split(batch: Batch, offset: int, writer: str, max_steps: int, max_bytes: int) -> Iterator[tuple[int, bytes]]:
+    """Each piece's first index and body. Equal batches split alike, so that a resend meets the same offsets."""
+    start, count = 0, max_steps
+    if len(batch) > _SAMPLE:
+        count = _fitting(_SAMPLE, len(encode(batch[:_SAMPLE], {})), max_bytes)
+    while start < len(batch):
+        count = min(count, max_steps, len(batch) - start)
+        piece = batch if count == len(batch) else batch[start : start + count]
+        body = encode(piece, {"offset": offset + start, "writer": writer})
+        if len(body) <= max_bytes or count == 1:
+            yield start, body
+            start += count
+        count = _fitting(count, len(body), max_bytes)
+
+
+def _fitting(count: int, size: int, max_bytes: int) -> int:
+    """How many steps should fit, with a tenth to spare, if `count` of them took `size` bytes."""
+    return max(1, int(0.9 * count * max_bytes / size))
+
+
+def _plain(column: Column) -> Any:
+    if column.dtype == object:
+        return column.tolist()
+    one_number = column.dtype.kind == "f" and column.shape[1:] == (1,)
+    return np.ascontiguousarray(column[:, 0] if one_number else column)

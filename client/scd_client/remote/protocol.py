@@ -1,0 +1,194 @@
+"""What each client method asks of the server, and what it makes of the replies."""
+
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import orjson
+
+from scd.errors import InvalidInput, ScdError
+from scd.layout import Layout
+from scd.settings import Settings
+from scd.steps import COLUMNS, Batch
+from scd.verdicts import ContextInfo, Event, Report, ScoreCurve, Verdict
+from scd_client.remote.bodies import encode, split
+from scd_client.remote.connection import Connection, Operation, ServerError, Unavailable
+
+Record = TypeVar("Record", ContextInfo, ScoreCurve, Settings)
+
+# Well inside the server's limits, and small enough not to queue behind other large requests.
+_PIECE_STEPS, _PIECE_BYTES = 100_000, 2**20
+_DETECT_STEPS, _DETECT_BYTES = 1_000_000, 2**23
+
+
+@dataclass(frozen=True)
+class StreamInfo:
+    name: str
+    settings: Settings
+    steps: int
+    context: int
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        return cls(data["name"], _record(Settings, data["settings"]), data["steps"], data["context"])
+
+
+def list_streams(connection: Connection) -> Operation[list[StreamInfo]]:
+    return [StreamInfo.from_dict(entry) for entry in (yield from _pages(connection, "/v1/streams", "streams"))]
+
+
+def delete_stream(connection: Connection, name: str) -> Operation[None]:
+    yield from connection.exchange("DELETE", _path(name))
+
+
+def detect(connection: Connection, arguments: Mapping[str, Any]) -> Operation[Report]:
+    given = {name: arguments[name] for name in Settings.__dataclass_fields__ if name in arguments}
+    settings = Settings(**given)
+    batch = Batch.parse({name: column for name, column in arguments.items() if name not in given})
+    if len(batch):
+        batch = Layout.of(batch, settings.kind).conform(batch)
+    if len(batch) <= _DETECT_STEPS and len(body := encode(batch, asdict(settings))) <= _DETECT_BYTES:
+        return Report.from_dict((yield from connection.exchange("POST", "/v1/detect", body)))
+    stream = Stream(connection, scratch_name(), given)
+    try:
+        report = yield from stream.feed(batch)
+    except ScdError as error:
+        if not isinstance(error, Unavailable):
+            with suppress(ScdError):
+                yield from delete_stream(connection, stream.name)
+        raise
+    yield from delete_stream(connection, stream.name)
+    return report
+
+
+def scratch_name() -> str:
+    return f"detect-{secrets.token_hex(6)}"
+
+
+def one_step(action: Any, state: Any, reward: Any, next_state: Any, *flags: Any) -> Batch:
+    step = zip(COLUMNS, (state, action, next_state, reward, *flags), strict=True)
+    return Batch.parse({name: [entry] for name, entry in step if entry is not None})
+
+
+class Stream:
+    """A client's place in one stream."""
+
+    def __init__(self, connection: Connection, name: str, settings: Mapping[str, Any]) -> None:
+        self._connection, self.name, self._path = connection, name, _path(name)
+        self.settings = Settings(**settings)
+        self._given = {name: getattr(self.settings, name) for name in settings}
+        self._writer = secrets.token_hex(6)
+        self.is_open = False
+        self.layout: Layout | None = None
+        self.steps = self.context = self._last_event = 0
+        self._in_doubt = 0
+        """Steps past `steps` that an interrupted call may have left on the server."""
+
+    def open(self) -> Operation[None]:
+        """Create the stream, or take it up where it stands."""
+        if not self.is_open:
+            state = yield from self._connection.exchange("PUT", self._path, orjson.dumps(self._given))
+            self._learn_shape(state)
+            self.steps, self.context, self._last_event = state["steps"], state["context"], state["last_event"]
+            self.is_open = True
+
+    def feed(self, batch: Batch) -> Operation[Report]:
+        yield from self.open()
+        if not len(batch):
+            return (yield from self.report())
+        layout = self.layout or Layout.of(batch, self.settings.kind)
+        batch = layout.conform(batch)
+        # Our place moves only once the whole batch is in, so repeating a failed call repeats its requests.
+        offset, done, events = self.steps, 0, []
+        while done < len(batch):
+            rest = batch[done:] if done else batch
+            first = done
+            try:
+                for start, body in split(rest, offset, self._writer, _PIECE_STEPS, _PIECE_BYTES):
+                    done = first + start
+                    report = Report.from_dict((yield from self._post(body, done, len(batch))))
+                    events += report.events
+                done = len(batch)
+            except ServerError as error:
+                offset = self._offset_after(error, layout)
+                events = yield from self.events(self._last_event)
+                events = [event for event in events if event.at < offset]
+        self.steps, self.context, self._in_doubt = report.steps, report.context, 0
+        if self.layout is None:
+            self.layout, self.settings = layout, replace(self.settings, kind=layout.kind)
+        if events:
+            self._last_event = events[-1].id
+            report.verdict, report.events = events[-1].verdict, events
+        return report
+
+    def report(self) -> Operation[Report]:
+        yield from self.open()
+        state = yield from self._connection.exchange("GET", self._path)
+        self._learn_shape(state)
+        return Report.from_dict(state | {"verdict": Verdict.NO_CHANGE, "events": []})
+
+    def events(self, after: int = 0) -> Operation[list[Event]]:
+        yield from self.open()
+        entries = yield from _pages(self._connection, f"{self._path}/events", "events", after)
+        return [Event.from_dict(entry) for entry in entries]
+
+    def contexts(self) -> Operation[list[ContextInfo]]:
+        yield from self.open()
+        reply = yield from self._connection.exchange("GET", f"{self._path}/contexts")
+        return [_record(ContextInfo, entry) for entry in reply["contexts"]]
+
+    def scores(self) -> Operation[ScoreCurve]:
+        yield from self.open()
+        return _record(ScoreCurve, (yield from self._connection.exchange("GET", f"{self._path}/scores")))
+
+    def _post(self, body: bytes, start: int, length: int) -> Operation[Any]:
+        before, self._in_doubt = self._in_doubt, max(self._in_doubt, length)
+        try:
+            return (yield from self._connection.exchange("POST", f"{self._path}/steps", body))
+        except (InvalidInput, ServerError) as error:
+            self._in_doubt = max(before, start)
+            if isinstance(error, InvalidInput) and error.index is not None:
+                raise type(error)(error.cause, error.field, start + error.index) from None
+            raise
+
+    def _offset_after(self, error: ServerError, layout: Layout) -> int:
+        """Where to go on after a refusal, if the stream has only moved ahead in a way that leaves our steps valid."""
+        if (expected := error.expected_offset) is None:
+            raise error
+        if expected < self.steps:
+            cause = "it was deleted or restored from a backup"
+        elif layout.is_transitions or expected <= self.steps + self._in_doubt:
+            return expected
+        else:
+            cause = "another client writes to it, and each sequence needs a stream of its own"
+        message = f"stream {self.name!r} has {expected:,} steps where this client left {self.steps:,}: {cause}"
+        raise ServerError(message, error.code, expected) from None
+
+    def _learn_shape(self, state: Mapping[str, Any]) -> None:
+        self.settings = _record(Settings, state["settings"])
+        if layout := state.get("layout"):
+            self.layout = Layout(**layout | {"columns": tuple(layout["columns"])})
+
+
+def _path(name: str) -> str:
+    # These names would change the route. The server judges all others.
+    if not isinstance(name, str) or name in ("", ".", ".."):
+        raise InvalidInput(f"must be text other than '', '.' and '..', not {name!r}", "name")
+    return "/v1/streams/" + quote(name, safe="", errors="surrogatepass")
+
+
+def _pages(connection: Connection, path: str, key: str, after: object = None) -> Operation[list[Any]]:
+    entries = []
+    while True:
+        page = yield from connection.exchange("GET", f"{path}?after={quote(str(after), safe='')}" if after else path)
+        entries += page[key]
+        if (after := page["next"]) is None:
+            return entries
+
+
+def _record(kind: type[Record], data: Mapping[str, Any]) -> Record:
+    """Fields that a newer server adds are passed over."""
+    return kind(**{field.name: data[field.name] for field in fields(kind)})
