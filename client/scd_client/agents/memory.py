@@ -59,6 +59,7 @@ class ContextMemory(Generic[L]):
         self._visit = _Visit(context, steps, None, [(steps, self._blank)])
         self._left: _Visit[L] | None = None
         self._verdict: Event | None = None
+        self._retired: set[int] = set()
 
     @property
     def context(self) -> int:
@@ -88,17 +89,17 @@ class ContextMemory(Generic[L]):
         if self.events and event.id <= self.events[-1].id:
             return
         self.events.append(event)
+        self._retired.update(event.retired)
         if event.revises is not None and self._left is not None:
             self._undo_visit()
-            self._enter(event)
-            self._verdict = event
         elif event.verdict != Verdict.NO_CHANGE or event.context != self.context:
             self._left = self._visit
             self._left.checkpoints.append((self.steps, self.active))
-            self._enter(event)
-            self._verdict = event
-        for context in event.retired:
-            self.learners.pop(context, None)
+        else:
+            self._drop_retired()
+            return
+        self._verdict = event
+        self._enter(event)
 
     def prefer(self, candidate: int | None) -> None:
         """While a verdict is open, act as if it had named the stored context `candidate`. None goes back to it."""
@@ -133,6 +134,11 @@ class ContextMemory(Generic[L]):
             self._visit = _Visit(event.context, start, self.learners.get(event.context), [(start, learner.copy())])
         self._teach(learner, start, self.steps)
         self.active = self.learners[event.context] = learner
+        self._drop_retired()
+
+    def _drop_retired(self) -> None:
+        for context in self._retired.intersection(self.learners):
+            del self.learners[context]
 
     def _choose(self, event: Event, previous: L) -> L:
         if event.context in self.learners:

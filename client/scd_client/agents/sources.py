@@ -36,13 +36,15 @@ class Source:
         """Take the steps since the last call, and apply any verdicts to `memory`."""
 
 
-def announce(memory: Memory, context: int, base: int | None = None, region: Region | None = None) -> None:
-    """Switch to `context` from the next step on, in an event as a detector would give it."""
+def announce(
+    memory: Memory, context: int, base: int | None = None, region: Region | None = None, *, at: int | None = None
+) -> None:
+    """Switch to `context`, in an event as a detector would give it. By default it was decided on the latest step."""
     if context in memory.learners:
         verdict, base, region = Verdict.KNOWN_CONTEXT, None, None
     else:
         verdict = Verdict.NEW_CONTEXT if base is None else Verdict.PARTIAL_CHANGE
-    number, step = len(memory.events) + 1, memory.steps
+    number, step = len(memory.events) + 1, memory.steps - 1 if at is None else at
     memory.apply(Event(number, verdict, step, step, context, memory.context, base, region or []))
 
 
@@ -57,10 +59,8 @@ class Oracle(Source):
         context = self._numbers.setdefault(self._schedule.context, len(self._numbers))
         if context != memory.context:
             switch = self._schedule.switches[-1]
-            if self._partial and switch.base is not None:
-                announce(memory, context, self._numbers.get(switch.base), switch.region)
-            else:
-                announce(memory, context)
+            base = self._numbers.get(switch.base) if self._partial and switch.base is not None else None
+            announce(memory, context, base, None if base is None else switch.region, at=memory.steps)
         super().advance(memory, world, tape, stop)
 
 

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from scd.errors import ScdError
+from scd_client.cli import agents
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -12,6 +13,11 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def describe() -> None:
     """Change detection for learning agents: no change, new context, known context or partial change."""
+
+
+app.command()(agents.demo)
+app.command()(agents.agent)
+app.command()(agents.experiment)
 
 
 def main() -> None:

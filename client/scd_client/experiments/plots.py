@@ -10,12 +10,14 @@ from matplotlib.figure import Figure
 
 from scd.verdicts import Verdict
 from scd_client.agents.loop import Run
-from scd_client.experiments.scoring import chains
+from scd_client.experiments.scoring import chains, world_name
 from scd_client.experiments.summary import half_width
 
 _AGENT_COLOURS = {"single": "#8c8c8c", "oracle": "#111111", "verdicts": "#0072b2", "verdicts_actions": "#56b4e9"}
+_AGENT_COLOURS |= {"without verdicts": _AGENT_COLOURS["single"], "with verdicts": _AGENT_COLOURS["verdicts"]}
 _OTHER_COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00")
 _CONTEXT_COLOURS = ("#ffffff", "#fdf0d5", "#e3f1e4", "#ece4f4", "#e0eefa", "#fbe3e1")
+_ABOVE: dict[str, Any] = {"ha": "center", "va": "bottom", "color": "#555555", "size": "small"}
 _MARKS = {
     Verdict.NEW_CONTEXT: ("^", "#d55e00"),
     Verdict.KNOWN_CONTEXT: ("o", "#009e73"),
@@ -72,14 +74,6 @@ def shade_contexts(axes: Axes, run: Run) -> None:
     for start in starts[1:]:
         axes.axvline(start - 0.5, color="#999999", linewidth=0.6, linestyle=":", zorder=1)
     axes.set_xlim(-0.5, len(run.episodes) - 0.5)
-
-
-_ABOVE: dict[str, Any] = {"ha": "center", "va": "bottom", "color": "#555555", "size": "small"}
-
-
-def world_name(context: int) -> str:
-    """True contexts go by letters, which keeps them apart from the detector's numbers."""
-    return chr(ord("A") + context) if context < 26 else f"#{context}"
 
 
 def mark_verdicts(axes: Axes, run: Run, height: float = 0.96) -> None:

@@ -23,6 +23,11 @@ class Answer:
     """Whether the chain ended in the right verdict, and named the right stored context or base."""
 
 
+def world_name(context: int) -> str:
+    """True contexts go by letters, which keeps them apart from the detector's numbers."""
+    return chr(ord("A") + context) if context < 26 else f"#{context}"
+
+
 def chains(events: list[Event]) -> list[list[Event]]:
     found: list[list[Event]] = []
     for event in events:
@@ -46,8 +51,10 @@ def answers(run: Run) -> list[Answer]:
             found.append(Answer(switch, None, None, right=False))
             continue
         first, last = answering[index][0], answering[index][-1]
-        right = last.verdict == switch.verdict and meaning.setdefault(last.context, switch.context) == switch.context
-        if right and last.base is not None and last.verdict == Verdict.PARTIAL_CHANGE:
+        right = last.verdict == switch.verdict
+        if right and last.verdict == Verdict.KNOWN_CONTEXT:
+            right = meaning.get(last.context) == switch.context
+        elif right and last.base is not None and last.verdict == Verdict.PARTIAL_CHANGE:
             right = meaning.get(last.base) == switch.base
         meaning.setdefault(last.context, switch.context)
         found.append(Answer(switch, first, last, right))

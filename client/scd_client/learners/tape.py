@@ -28,10 +28,10 @@ class Tape:
 
     def __init__(self, state: Any, action_space: gym.Space[Any], capacity: int = 256) -> None:
         first = np.asarray(state)
-        self.states = np.empty((capacity + 1, *first.shape), _widened(first.dtype))
-        self.actions = np.empty((capacity, *(action_space.shape or ())), _widened(action_space.dtype))
-        self.rewards = np.empty(capacity)
-        self.flags = np.zeros(capacity, np.uint8)
+        self.states: NDArray[Any] = np.empty((capacity + 1, *first.shape), _widened(first.dtype))
+        self.actions: NDArray[Any] = np.empty((capacity, *(action_space.shape or ())), _widened(action_space.dtype))
+        self.rewards: NDArray[Any] = np.empty(capacity)
+        self.flags: NDArray[Any] = np.zeros(capacity, np.uint8)
         self.states[0] = first
         self.size = 0
         self._floating = "f" in (self.states.dtype.kind, self.actions.dtype.kind)

@@ -99,7 +99,8 @@ class Scheduled(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
     def _start_over(self) -> None:
         self.steps, self.episode, self.segment = 0, -1, 0
         self.switches: list[Switch] = []
-        self._applied, self._due, self._segment_end = 0, sys.maxsize, self.segments[0].episodes
+        self._applied, self._due = 0, sys.maxsize
+        self._segment_end: int = self.segments[0].episodes
         self._change(self.env, self.segments[0].setting)
 
     def _switch(self) -> None:
