@@ -60,6 +60,11 @@ class Batch:
         floating = any(holds_float(entries[name][0]) for name in ("states", "actions") if name in entries)
         return cls(flags, **data, starts_with_float=floating)
 
+    @classmethod
+    def of_step(cls, *entries: Any) -> Self:
+        """One step, given as an entry or None for each of COLUMNS."""
+        return cls.parse({name: [entry] for name, entry in zip(COLUMNS, entries, strict=True) if entry is not None})
+
     def __len__(self) -> int:
         return len(self.flags)
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from scd.limits import MAX_CONTEXTS
 from scd.steps import Batch
 from scd.verdicts import Region
 
@@ -41,7 +42,11 @@ class Rules(NamedTuple):
     margin: float = 5.0
     """Nats by which another explanation must lead for a verdict to be revised."""
     certain: float = 12.0
-    """Nats by which a known context must lead a new one, and all other stored ones, for reviews to stop."""
+    """Nats by which a verdict must lead every rival to be beyond doubt."""
+    settle: int = 1000
+    """Steps after a change at which a verdict that leads by `certain` becomes final."""
+    contexts: int = MAX_CONTEXTS
+    """How many contexts can be stored, 3 at least. Beyond it the least recently active is retired."""
     first_review: int = 8
     """The least number of steps between reviews of an open verdict."""
     review_growth: float = 1.5
@@ -52,6 +57,7 @@ class Model(ABC):
     """Starts with context 0, empty and active."""
 
     rules: Rules
+    """May be replaced as the model learns."""
 
     @property
     @abstractmethod
@@ -129,6 +135,11 @@ class Model(ABC):
 
     # Persist
 
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory that the model holds."""
+        return _array_bytes(self.state())
+
     @abstractmethod
     def state(self) -> State:
         """Everything that later steps depend on."""
@@ -136,3 +147,7 @@ class Model(ABC):
     @abstractmethod
     def restore(self, state: State) -> None:
         """Continue from `state`, on a model just built with the same layout and settings."""
+
+
+def _array_bytes(state: State) -> int:
+    return sum(_array_bytes(part) if isinstance(part, dict) else getattr(part, "nbytes", 0) for part in state.values())

@@ -1,0 +1,75 @@
+"""The saved form of a detector: a zip file of JSON and NumPy arrays, with nothing in it that runs.
+
+`record` is the lasting part, which every later release reads: settings, layout, events, the score curve and the
+samples. `memory` is the exact state, which only the same code reads.
+"""
+
+import hashlib
+import io
+import zipfile
+import zlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from scd.errors import InvalidInput
+from scd.models.base import State
+
+FORMAT = 1
+_ARRAY = "$array"
+
+
+@cache
+def code_version() -> str:
+    """Changes with any edit to this package, so that no state is ever read by code that did not write it."""
+    digest = hashlib.sha256()
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def pack(record: State, memory: State) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+
+        def store(value: Any) -> Any:
+            if not isinstance(value, np.ndarray):
+                return value.item()
+            name = f"{len(archive.filelist)}.npy"
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.save(member, value, allow_pickle=False)
+            return {_ARRAY: name}
+
+        header = {"format": FORMAT, "code": code_version()}
+        for name, part in {"header": header, "record": record, "memory": memory}.items():
+            text = orjson.dumps(part, default=store)
+            with archive.open(f"{name}.json", "w", force_zip64=True) as member:
+                member.write(text)
+    return buffer.getvalue()
+
+
+def unpack(data: bytes) -> tuple[State, State | None]:
+    """The record, and the memory if this code wrote it."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+
+            def revived(value: Any) -> Any:
+                if not isinstance(value, dict):
+                    return value
+                if _ARRAY in value:
+                    return np.load(io.BytesIO(archive.read(value[_ARRAY])), allow_pickle=False)
+                return {name: revived(entry) for name, entry in value.items()}
+
+            header = orjson.loads(archive.read("header.json"))
+            if header["format"] > FORMAT:
+                raise InvalidInput(f"this detector was saved in format {header['format']} by a newer SCD; upgrade SCD")
+            record = revived(orjson.loads(archive.read("record.json")))
+            same_code = header["code"] == code_version()
+            return record, revived(orjson.loads(archive.read("memory.json"))) if same_code else None
+    except InvalidInput:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, NotImplementedError) as error:
+        raise InvalidInput(f"not a saved detector, or a damaged one: {error}") from error

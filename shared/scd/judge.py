@@ -1,0 +1,207 @@
+"""The verdict logic, for every kind of model: place an alarm, judge it, and revise it as evidence arrives."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from scd.explanations import Explanation, Odds, best, lead, odds_of, unchanged
+from scd.models.base import Floats, Model, State
+from scd.verdicts import Event, Region, Verdict
+
+NEVER = 2**62
+_REGION_CALM = 4.0  # a grown region is announced once it has held while the steps since the change grew this much
+
+
+@dataclass
+class Chain:
+    """One change whose verdict is still open to revision. Steps are counted as the model counts them."""
+
+    start: int
+    previous: int
+    explanation: Explanation
+    made: int | None = None
+    """The number of the context that this change made, if it made one."""
+    told: bool = False
+    certain: bool = False
+    region: Region = field(default_factory=list)
+    region_since: int = 0
+
+
+class Judge:
+    def __init__(self, model: Model, false_alarm_every: int, events: list[Event]) -> None:
+        """`events` is the stream's list, which the judge extends."""
+        self.model, self.events = model, events
+        self.log_patience = math.log(false_alarm_every)
+        self.contexts = [0]
+        """The stored contexts, most recently active first."""
+        self.candidates: list[int] = []
+        self.next_context = 1
+        self.now = 0
+        self.unseen = 0
+        """Steps of the stream that the model never took, because it was rebuilt from a part of the record."""
+        self.earliest = 1
+        self.due = NEVER
+        self.chain: Chain | None = None
+
+    def take(self, rows: Any, scores: Floats) -> None:
+        """Take a batch's rows, and fill in their scores."""
+        taken = 0
+        while taken < len(scores):
+            stop = self.model.watch(rows, taken, min(len(scores), taken + self.due - self.now), scores)
+            self.now += stop - taken
+            taken = stop
+            self.attend(scores[stop - 1])
+
+    def attend(self, score: float) -> None:
+        """Act on the step that the model took last."""
+        if score >= 1:
+            self._hear_alarm()
+        elif self.now >= self.due:
+            self._review()
+
+    def _hear_alarm(self) -> None:
+        if self.chain and self.now - self.chain.start > self.model.rules.memory:
+            self._close()
+        active = self.contexts[0]
+        split = self.model.place(min(self.now - 1, max(self.earliest, self.now - self.model.rules.memory)))
+        self.model.unlearn(active, split, self.now)
+        odds = self._weigh(split, self.now, active)
+        if self.chain and self._stands(odds):
+            if self._absorbs(self.chain, split, max(odds.values())):
+                return
+            odds = self._weigh(split, self.now, self.contexts[0])
+        if self._stands(odds):
+            self.chain = Chain(split, self.contexts[0], best(odds))
+            self.earliest = split + 1
+            self._conclude(self.chain, odds, self.now, afresh=True)
+            return
+        self.model.learn(self.contexts[0], split, self.now)
+        self.model.activate(self.contexts[0], afresh=False)
+        if self.now >= self.due:
+            self._review()
+
+    def _stands(self, odds: Odds) -> bool:
+        return max(odds.values()) - odds[unchanged(self.contexts[0])] > self.model.rules.gate * self.log_patience
+
+    def _absorbs(self, chain: Chain, split: int, after_split: float) -> bool:
+        """Whether the open change explains a second alarm too. If not, it is judged for the last time."""
+        self._take_back(chain, split)
+        before_split = max(self._weigh(chain.start, split, chain.previous).values())
+        whole = self._weigh(chain.start, self.now, chain.previous)
+        second_change = math.log(self.now - chain.start) + self.model.rules.margin
+        if max(whole.values()) >= before_split + after_split - second_change:
+            chain.explanation = best(whole)
+            self._conclude(chain, whole, self.now, afresh=True)
+            return True
+        self._conclude(chain, self._weigh(chain.start, split, chain.previous), split, afresh=False)
+        self._close()
+        return False
+
+    def _review(self) -> None:
+        chain = self.chain
+        assert chain
+        if chain.certain and chain.made is None:
+            self._close()
+            return
+        self._take_back(chain, self.now)
+        self._conclude(chain, self._weigh(chain.start, self.now, chain.previous), self.now, afresh=False)
+
+    def _take_back(self, chain: Chain, stop: int) -> None:
+        if chain.made is None:
+            self.model.unlearn(self.contexts[0], chain.start, stop)
+        else:
+            self.model.drop(chain.made)
+            self.contexts.remove(chain.made)
+
+    def _weigh(self, start: int, stop: int, previous: int) -> Odds:
+        contexts = [previous, *(context for context in self.contexts if context != previous)]
+        return odds_of(self.model.weigh(start, stop, contexts), contexts)
+
+    def _conclude(self, chain: Chain, odds: Odds, stop: int, *, afresh: bool) -> None:
+        """Give the steps just weighed to the context that explains them, and say so if that is news."""
+        rules = self.model.rules
+        if odds[leader := best(odds)] > odds.get(chain.explanation, -math.inf) + rules.margin:
+            chain.explanation = leader
+        verdict, base, region = self._describe(chain, stop)
+        context, retired = self._assign(chain, stop, base)
+        self._promote(context)
+
+        age = stop - chain.start
+        chain.certain = lead(odds, chain.explanation) >= rules.certain
+        final = verdict is Verdict.NO_CHANGE or age >= rules.memory or (chain.certain and age >= rules.settle)
+        if region != chain.region:
+            chain.region, chain.region_since = region, age
+        told = self.events[-1] if chain.told else None
+        news = told is None or (told.verdict, told.context, told.base) != (verdict, context, base)
+        calm = final or stop < self.now or age >= _REGION_CALM * chain.region_since
+        if news or retired or (told and told.region != region and calm):
+            at, changed_at = self.now - 1 + self.unseen, chain.start + self.unseen
+            revises = told.id if told else None
+            number = len(self.events) + 1
+            self.events.append(
+                Event(number, verdict, at, changed_at, context, chain.previous, base, region, revises, retired)
+            )
+            chain.told = True
+        self.model.activate(context, afresh=afresh or news)
+
+        if final:
+            self._close()
+            return
+        floor = odds[chain.explanation] - rules.margin
+        known = (Explanation(Verdict.KNOWN_CONTEXT, stored) for stored in self.contexts)
+        self.candidates = [
+            fit.context for fit in known if fit.context is not None and odds.get(fit, -math.inf) >= floor
+        ]
+        next_age = max(age + rules.first_review, int(age * rules.review_growth))
+        if chain.certain and chain.made is None:
+            next_age = max(next_age, rules.settle)
+        self.due = chain.start + min(next_age, rules.memory)
+
+    def _describe(self, chain: Chain, stop: int) -> tuple[Verdict, int | None, Region]:
+        verdict, base = chain.explanation
+        if verdict is not Verdict.PARTIAL_CHANGE or base is None:
+            return verdict, None, []
+        region = self.model.region(chain.start, stop, base)
+        return (Verdict.NEW_CONTEXT, None, []) if region is None else (verdict, base, region)
+
+    def _assign(self, chain: Chain, stop: int, base: int | None) -> tuple[int, list[int]]:
+        """The context that now holds the chain's steps, and those that this retires."""
+        retired = []
+        if not chain.explanation.makes_context:
+            context = chain.explanation.context
+            assert context is not None
+            self.model.learn(context, chain.start, stop)
+            if chain.made is not None:
+                retired, chain.made = [chain.made], None
+            return context, retired
+        if chain.made is None:
+            chain.made, self.next_context = self.next_context, self.next_context + 1
+        while len(self.contexts) >= self.model.rules.contexts:
+            retired.append(next(old for old in reversed(self.contexts) if old not in (chain.previous, base)))
+            self.contexts.remove(retired[-1])
+            self.model.drop(retired[-1])
+        self.model.create(chain.made, chain.start, stop, base)
+        return chain.made, retired
+
+    def _promote(self, context: int) -> None:
+        self.contexts = [context, *(other for other in self.contexts if other != context)]
+
+    def _close(self) -> None:
+        self.chain, self.candidates, self.due = None, [], NEVER
+
+    def state(self) -> State:
+        return {name: getattr(self, name) for name in _KEPT} | {"chain": self.chain and _chain_state(self.chain)}
+
+    def restore(self, state: State) -> None:
+        for name in _KEPT:
+            setattr(self, name, state[name])
+        if chain := state["chain"]:
+            verdict, context = chain["explanation"]
+            self.chain = Chain(**chain | {"explanation": Explanation(Verdict(verdict), context)})
+
+
+_KEPT = ("contexts", "candidates", "next_context", "now", "unseen", "earliest", "due")
+
+
+def _chain_state(chain: Chain) -> State:
+    return asdict(chain) | {"explanation": list(chain.explanation)}

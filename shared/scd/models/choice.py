@@ -1,0 +1,11 @@
+"""Picks the model for a stream. Each is imported only when it is needed, since kernels are slow to load."""
+
+from scd.layout import Layout
+from scd.models.base import Model
+from scd.settings import Settings
+
+
+def model_for(layout: Layout, settings: Settings) -> Model:
+    from scd.models.table import SequenceModel, TransitionModel
+
+    return (TransitionModel if layout.is_transitions else SequenceModel)(layout, settings)
