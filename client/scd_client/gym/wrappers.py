@@ -1,0 +1,134 @@
+"""The wrappers for one environment and for a vector of them."""
+
+from typing import TYPE_CHECKING, Any, SupportsFloat
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+
+from scd.errors import InvalidInput
+from scd.verdicts import Report
+from scd_client.gym.feed import Feed, open_feed
+from scd_client.gym.parallel import ParallelTransitions
+from scd_client.gym.spaces import Summary, encoder
+from scd_client.remote.blocking import RemoteDetector
+
+if TYPE_CHECKING:
+    from scd_client.gym.feed import AnyDetector
+
+
+class _Reporting:
+    _feed: Feed
+    env: Any
+
+    @property
+    def detector(self) -> "AnyDetector":
+        return self._feed.detector
+
+    def flush(self) -> Report:
+        """Wait for the verdict on every step so far. It holds the events that no `info` has carried, after `close` too."""
+        self._feed.drain()
+        return self._feed.take()
+
+    def close(self, **options: Any) -> None:
+        try:
+            self._feed.close()
+        finally:
+            self.env.close(**options)
+
+
+class DetectChanges(_Reporting, gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Sends every transition to `detector`, and adds the latest report to `info["scd"]`.
+
+    Each event is in the report of exactly one `step`, so `if info["scd"]:` is true once per verdict.
+
+    detector: embedded or remote; left out, a new embedded one.
+    check_every: wait for a verdict after this many steps and at each episode's end, which makes a run repeatable.
+        Left out, an embedded detector answers every step and a remote one is fed in the background.
+    state, action: functions that give what to watch of an observation or action, in place of all its numbers.
+    rewards: whether rewards are watched.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        detector: "AnyDetector | None" = None,
+        *,
+        check_every: int | None = None,
+        state: Summary | None = None,
+        action: Summary | None = None,
+        rewards: bool = True,
+    ) -> None:
+        if isinstance(env, VectorEnv):
+            raise InvalidInput("is a vector environment; wrap it in VectorDetectChanges", "env")
+        gymnasium.Wrapper.__init__(self, env)
+        self._encode_state = encoder(env.observation_space, state, "state").one
+        self._encode_action = encoder(env.action_space, action, "action").one
+        self._watches_rewards = rewards
+        self._feed = open_feed(detector, check_every, list)
+        self._steps_directly = self._feed.check_every == 1 and not isinstance(detector, RemoteDetector)
+        self._state: Any = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._state = self._encode_state(observation)
+        # Callers often discard this info, so events wait for the next step.
+        return observation, {**info, "scd": self._feed.quiet}
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        taken = self._encode_action(action)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        feed, state = self._feed, self._state
+        self._state = reached = self._encode_state(observation)
+        earned = float(reward) if self._watches_rewards else None
+        if self._steps_directly:
+            report = feed.detector.update(
+                state=state, action=taken, next_state=reached, reward=earned, terminated=terminated, truncated=truncated
+            )
+            feed.record(report)
+        else:
+            feed.add((state, taken, reached, earned, terminated, truncated), 1, terminated or truncated)
+        return observation, reward, terminated, truncated, {**info, "scd": feed.take()}
+
+
+class VectorDetectChanges(_Reporting, VectorWrapper):
+    """As `DetectChanges`, for parallel copies of one world in any autoreset mode.
+
+    The copies share a stream, so `info["scd"]` is one report, and `check_every` counts calls of `step`.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv[Any, Any, Any],
+        detector: "AnyDetector | None" = None,
+        *,
+        check_every: int | None = None,
+        state: Summary | None = None,
+        action: Summary | None = None,
+        rewards: bool = True,
+    ) -> None:
+        VectorWrapper.__init__(self, env)
+        spaces = env.single_observation_space, env.single_action_space
+        self._transitions = ParallelTransitions(*spaces, env.num_envs, detector, check_every, state, action, rewards)
+        self._feed = self._transitions.feed
+        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._running = np.ones(env.num_envs, bool)
+        """False for copies whose next step is only a reset."""
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        mask = (options or {}).get("reset_mask", True)  # read first, as the environment removes it
+        observations, info = self.env.reset(seed=seed, options=options)
+        self._running |= mask
+        self._transitions.start_from(observations)
+        return observations, {**info, "scd": self._feed.quiet}
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        taken = self._transitions.encode_actions(actions)
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        ended, real, final = np.logical_or(terminated, truncated), self._running, {}
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self._running = ~ended
+        elif self._mode is AutoresetMode.SAME_STEP:
+            final = {index: info["final_obs"][index] for index in np.flatnonzero(ended).tolist()}
+        self._transitions.add(taken, observations, rewards, terminated, truncated, final, real)
+        return observations, rewards, terminated, truncated, {**info, "scd": self._feed.take()}
