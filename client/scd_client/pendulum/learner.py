@@ -80,10 +80,8 @@ class ValueGradient(Learner):
                 self.module[networks.VARIANCE :, near] = networks.blank_module()[networks.VARIANCE :, near]
 
     def successor(self, stored: Sequence[Self]) -> Self:
-        """The weights as a first guess, with no experience."""
-        twin = self.copy()
-        twin.module[networks.VARIANCE :] = networks.blank_module()[networks.VARIANCE :]
-        return twin
+        """Swinging up in another wind is a better start than knowing nothing."""
+        return self.copy()
 
     def restart(self) -> None:
         self.module[networks.TRACE] = self.exploration.wander[0] = 0
