@@ -1,0 +1,71 @@
+"""Runs the server until it is told to stop."""
+
+import gc
+import logging
+import socket
+import sys
+from pathlib import Path
+
+import uvicorn
+from platformdirs import user_config_path
+
+from scd.errors import ScdError
+from scd_server.api.app import create_app
+from scd_server.api.gate import is_loopback
+from scd_server.kernels import start_numba
+from scd_server.store.database import Database
+from scd_server.tokens import checked_token, token_in
+
+log = logging.getLogger("scd")
+
+SHUTDOWN_SECONDS = 20
+
+
+def serve(
+    host: str, port: int, db: str, token: str | None, token_file: Path | None, memory_mb: int, log_level: str
+) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(log_level.upper())
+    token = _token(host, token, token_file)
+    listener = _bind(host, port)
+    database = Database(db)
+    config = uvicorn.Config(
+        create_app(database, token, memory_mb * 2**20),
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so that they close first
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+    config.load()
+    start_numba()
+    # A light request needs the GIL a dozen times, and would wait 5 ms for each behind a heavy one.
+    sys.setswitchinterval(0.001)
+    gc.freeze()
+    listener.listen()
+    address = f"[{host}]" if ":" in host else host
+    log.info("serving http://%s:%d from %s", address, listener.getsockname()[1], database.backend.label)
+    uvicorn.Server(config).run([listener])
+
+
+def _token(host: str, token: str | None, file: Path | None) -> str | None:
+    if token is not None:
+        return checked_token(token, "SCD_TOKEN")
+    if file is None and is_loopback(host):
+        return None
+    file = file or user_config_path("scd") / "token"
+    token = token_in(file)
+    log.info("/v1 wants the token in %s", file)
+    return token
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, sys.platform != "win32")
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        raise ScdError(f"cannot listen on {host} port {port}: {error.strerror}") from None
+    return listener

@@ -1,0 +1,1 @@
+"""The stream service: detectors in memory, kept in step with the store."""
