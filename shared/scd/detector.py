@@ -35,9 +35,14 @@ class Detector:
     """
 
     def __init__(
-        self, *, kind: Kind | None = None, false_alarm_every: int = 100_000, method: Method = "evidence"
+        self,
+        *,
+        kind: Kind | None = None,
+        false_alarm_every: int = 100_000,
+        method: Method = "evidence",
+        learner: bool | None = None,
     ) -> None:
-        self.settings = Settings(kind=kind, false_alarm_every=false_alarm_every, method=method)
+        self.settings = Settings(kind=kind, false_alarm_every=false_alarm_every, method=method, learner=learner)
         self.rebuilt = False
         """Whether the contexts were rebuilt from stored steps, for want of a state that this version can read."""
         self._stream: Stream | None = None

@@ -84,17 +84,19 @@ class Judge:
         return max(odds.values()) - odds[unchanged(self.contexts[0])] > self.model.rules.gate * self.log_patience
 
     def _absorbs(self, chain: Chain, split: int, after_split: float) -> bool:
-        """Whether the open change explains a second alarm too. If not, it is judged for the last time."""
+        """Whether the open change explains a second alarm too. If not, its steps before `split` are judged again."""
         self._take_back(chain, split)
-        before_split = max(self._weigh(chain.start, split, chain.previous).values())
         whole = self._weigh(chain.start, self.now, chain.previous)
-        second_change = math.log(self.now - chain.start) + self.model.rules.margin
-        if max(whole.values()) >= before_split + after_split - second_change:
+        before = self._weigh(chain.start, split, chain.previous)
+        if self.model.rules.additive:
+            two_changes = max(before.values()) - math.log(self.now - chain.start) - self.model.rules.margin
+            if max(whole.values()) >= two_changes + after_split:
+                chain.explanation = best(whole)
+                self._conclude(chain, self._weigh(chain.start, self.now, chain.previous), self.now, afresh=True)
+                return True
+        elif before.get(best(whole), -math.inf) >= max(before.values()) - self.model.rules.margin:
             chain.explanation = best(whole)
-            self._conclude(chain, whole, self.now, afresh=True)
-            return True
-        self._conclude(chain, self._weigh(chain.start, split, chain.previous), split, afresh=False)
-        self._close()
+        self._conclude(chain, before, split, afresh=False)
         return False
 
     def _review(self) -> None:
@@ -129,12 +131,12 @@ class Judge:
         age = stop - chain.start
         chain.certain = lead(odds, chain.explanation) >= rules.certain
         final = verdict is Verdict.NO_CHANGE or age >= rules.memory or (chain.certain and age >= rules.settle)
-        if region != chain.region:
+        if not self.model.same_region(region, chain.region):
             chain.region, chain.region_since = region, age
         told = self.events[-1] if chain.told else None
         news = told is None or (told.verdict, told.context, told.base) != (verdict, context, base)
         calm = final or stop < self.now or age >= _REGION_CALM * chain.region_since
-        if news or retired or (told and told.region != region and calm):
+        if news or retired or (told and calm and not self.model.same_region(told.region, region)):
             at, changed_at = self.now - 1 + self.unseen, chain.start + self.unseen
             revises = told.id if told else None
             number = len(self.events) + 1

@@ -26,7 +26,8 @@ class Run(NamedTuple):
 class Samples:
     def __init__(self, layout: Layout, runs: Iterable[Run] = ()) -> None:
         self._columns = layout.columns
-        self._allowance = min(_MOST_STEPS, _MOST_NUMBERS // (2 * layout.state_width + layout.action_width + 1))
+        numbers = 2 * layout.state_width + layout.action_width + 1
+        self._allowance, self._step_bytes = min(_MOST_STEPS, _MOST_NUMBERS // numbers), 8 * numbers
         self._runs = list(runs)
         self._taken: Counter[int] = Counter()
         for run in self._runs:
@@ -37,7 +38,7 @@ class Samples:
 
     @property
     def nbytes(self) -> int:
-        return sum(200 + len(run.data) for run in self._runs) + 200 * len(self.waiting)
+        return self._taken.total() * self._step_bytes + 200 * len(self.waiting)
 
     def room(self) -> int:
         """How many more steps the active context's sample takes."""

@@ -19,11 +19,15 @@ class Settings:
     false_alarm_every: int = 100_000
     """The least mean number of steps between false alarms."""
     method: Method = "evidence"
+    learner: bool | None = None
+    """Whether actions that come alone are those of a learning agent. Left out, its episodes decide."""
 
     def __post_init__(self) -> None:
         if self.kind is not None:
             _require_choice("kind", self.kind, get_args(Kind))
         _require_choice("method", self.method, get_args(Method))
+        if not isinstance(self.learner, bool | None):
+            raise InvalidInput(f"must be true or false, not {self.learner!r}", "learner")
         low, high = FALSE_ALARM_RANGE
         steps: object = self.false_alarm_every
         if not (isinstance(steps, Real) and low <= self.false_alarm_every <= high and steps % 1 == 0):

@@ -47,6 +47,8 @@ class Rules(NamedTuple):
     """Steps after a change at which a verdict that leads by `certain` becomes final."""
     contexts: int = MAX_CONTEXTS
     """How many contexts can be stored, 3 at least. Beyond it the least recently active is retired."""
+    additive: bool = False
+    """Whether weighings are true log-likelihoods, so that those of consecutive runs add up."""
     first_review: int = 8
     """The least number of steps between reviews of an open verdict."""
     review_growth: float = 1.5
@@ -99,6 +101,10 @@ class Model(ABC):
     @abstractmethod
     def region(self, start: int, stop: int, base: int) -> Region | None:
         """Where the steps just weighed differ from `base`; None if that is too widespread to be called a part."""
+
+    def same_region(self, one: Region, other: Region) -> bool:
+        """Whether two regions, perhaps empty, are too alike for the difference to be worth an event."""
+        return one == other
 
     def stale(self, region: Region) -> Region:
         """The entries of `region` that have not been visited lately."""
