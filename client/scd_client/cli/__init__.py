@@ -19,6 +19,9 @@ app.command()(agents.demo)
 app.command()(server.serve)
 app.command()(agents.agent)
 app.command()(agents.experiment)
+app.command()(server.backup)
+app.command()(server.trim)
+app.command("compile")(server.compile_kernels)
 
 
 def main() -> None:

@@ -93,8 +93,14 @@ class Appender:
         """Hold a stream still, so that a server which lost a race for it cannot lose again."""
         with self._database.write() as connection:
             connection.execute(select(streams.c.id).where(streams.c.name == name).with_for_update()).all()
-            yield lambda append: self._write(driver_of(connection).cursor(), append)
-        metrics.COMMITS.inc()
+
+            def commit(append: Append) -> int | None:
+                stream_id = self._write(driver_of(connection).cursor(), append)
+                self._database.commit(connection)
+                metrics.COMMITS.inc()
+                return stream_id
+
+            yield commit
 
     def _lead(self) -> None:
         with self._guard:

@@ -50,7 +50,7 @@ class Sqlite(Backend):
     begin_read = "BEGIN"
 
     def __init__(self, path: Path, create: bool) -> None:
-        self._path = path.expanduser().resolve()
+        self._path = path
         self.label = str(self._path)
         try:
             if create and not self._path.exists():
@@ -132,10 +132,15 @@ class Postgres(Backend):
 
 
 def backend_for(target: str, create: bool) -> Backend:
-    """`target` is a SQLite file's path, or a sqlite:/// or postgresql:// URL."""
+    path = sqlite_path(target)
+    return Postgres(target) if path is None else Sqlite(path, create)
+
+
+def sqlite_path(target: str) -> Path | None:
+    """The file that a path or a sqlite:/// URL names. None for a postgresql:// URL."""
     if target.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
-        return Postgres(target)
+        return None
     path = target.removeprefix("sqlite:///")
     if "://" in path or "password=" in path or path in ("", ":memory:"):
         raise ScdError("the database must be a file's path or a postgresql:// URL")
-    return Sqlite(Path(path), create)
+    return Path(path).expanduser().resolve()

@@ -49,19 +49,32 @@ class Database:
             raise self._unavailable(error) from None
 
     @contextmanager
+    def read_at_one_moment(self) -> Iterator[Connection]:
+        """A connection that sees no later commit."""
+        with self.read() as connection:
+            connection.exec_driver_sql(self.backend.begin_read)
+            try:
+                yield connection
+            finally:
+                driver_of(connection).rollback()
+
+    @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends. A process runs one at a time."""
         with self._writing:
             try:
                 connection = self._begin()
                 yield connection
-                driver_of(connection).commit()
-                self.backend.check_present()
+                self.commit(connection)
             except BaseException as error:
                 self._roll_back()
                 if isinstance(error, self._failures):
                     raise self._unavailable(error) from None
                 raise
+
+    def commit(self, connection: Connection) -> None:
+        driver_of(connection).commit()
+        self.backend.check_present()
 
     def _begin(self) -> Connection:
         if self._writer is None or not self._begin_on_kept(self._writer):
@@ -100,13 +113,12 @@ class Database:
         return Unavailable(f"the database {self.backend.label} failed: {reason}")
 
     def _open(self, migrate: bool) -> None:
-        with self.read() as connection:
-            connection.exec_driver_sql(self.backend.begin_read)
+        with self.read_at_one_moment() as connection:
             current = self._is_current(connection)
-            driver_of(connection).rollback()
-            if not (current or migrate):
-                raise ScdError(f"{self.backend.label} holds no SCD data of this version; `scd serve` would set it up")
-            if migrate:
+        if not (current or migrate):
+            raise ScdError(f"{self.backend.label} holds no SCD data of this version; `scd serve` would set it up")
+        if migrate:
+            with self.read() as connection:
                 self.backend.prepare(connection)
         if not current:
             from scd_server.store.migrations import upgrade

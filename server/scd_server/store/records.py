@@ -5,16 +5,20 @@ them a page at a time, and need only notice when a trim or a delete takes them f
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Table, bindparam, delete, func, select, update
 
+from scd_server.errors import Unavailable
 from scd_server.store.appends import Appender
 from scd_server.store.database import Database
 from scd_server.store.schema import bases, batches, events, snapshots, streams
 
+Result = TypeVar("Result")
+
+_ATTEMPTS = 8
 _PAGE_ROWS, _PAGE_BYTES = 2_000, 8 * 2**20
 _FIND = select(streams).where(streams.c.name == bindparam("name"))
 
@@ -31,7 +35,17 @@ class StreamRow(NamedTuple):
 
 
 class Moved(Exception):
-    """The stream was trimmed or deleted while it was being read."""
+    """The stream is not as it was last read: another process has appended to it, trimmed it or deleted it."""
+
+
+def persist(attempt: Callable[[bool], Result]) -> Result:
+    """Try until no other server gets in the way. `attempt` is told whether one has."""
+    for tried in range(_ATTEMPTS):
+        try:
+            return attempt(tried > 0)
+        except Moved:
+            continue
+    raise Unavailable("a stream kept changing while it was read, or some of its stored rows are missing")
 
 
 class Store:

@@ -7,7 +7,6 @@ from scd_server import metrics
 from scd_server.streams.live import LiveStream
 
 MAX_STREAMS = 10_000
-_OVERHEAD_BYTES = 16_000  # Python objects around a detector's arrays
 
 
 class StreamCache:
@@ -29,7 +28,7 @@ class StreamCache:
         if stream.detector is None:
             return
         # A stream larger than the whole bound would otherwise be loaded again for every batch.
-        size = min(stream.detector.nbytes + _OVERHEAD_BYTES, self._max_bytes * 3 // 4)
+        size = min(stream.detector.nbytes, self._max_bytes * 3 // 4)
         with self._guard:
             self._remove(stream.name)
             self._idle[stream.name] = stream, size

@@ -10,17 +10,15 @@ import orjson
 from scd import InvalidInput, Report, Settings
 from scd.detector import Detector
 from scd_server import metrics
-from scd_server.errors import OffsetConflict, SettingsConflict, Unavailable, UnknownStream
+from scd_server.errors import OffsetConflict, SettingsConflict, UnknownStream
 from scd_server.store.appends import Append, Commit
-from scd_server.store.records import Moved, Store, StreamRow
+from scd_server.store.records import Moved, Store, StreamRow, persist
 from scd_server.streams.cache import StreamCache
 from scd_server.streams.live import LiveStream, Submission, to_json
 from scd_server.streams.replay import settings_of
 
 log = logging.getLogger("scd")
 Result = TypeVar("Result")
-
-_ATTEMPTS = 8
 
 
 class StreamService:
@@ -37,7 +35,7 @@ class StreamService:
                     return self._take(stream, submission, self._store.appender.commit)
                 except (InvalidInput, Moved):
                     pass  # either may come of a detector that is behind the store
-            return _persist(lambda lost: self._append_checked(stream, submission, lost))
+            return persist(lambda lost: self._append_checked(stream, submission, lost))
         finally:
             self._cache.put(stream)
 
@@ -60,7 +58,7 @@ class StreamService:
                     raise SettingsConflict(f"is {held[setting]!r} in this stream, not {wanted!r}", setting)
             return row, created == row.id
 
-        return _persist(attempt)
+        return persist(attempt)
 
     def find(self, name: str) -> StreamRow:
         if (row := self._store.find(name)) is None:
@@ -80,13 +78,13 @@ class StreamService:
             until = min(after + limit, row.events)
             return self._store.events(row.id, after, until), until if until < row.events else None
 
-        return _persist(attempt)
+        return persist(attempt)
 
     def inspect(self, name: str, read: Callable[[Detector], Result]) -> Result:
         """Read from a stream's detector, once it has all the stored steps."""
         stream = self._borrow(name)
         try:
-            return _persist(lambda _: read(stream.catch_up(self.find(name))))
+            return persist(lambda _: read(stream.catch_up(self.find(name))))
         except UnknownStream:
             stream.detector = None
             raise
@@ -107,12 +105,8 @@ class StreamService:
         if reply is not None or not lost:
             return reply or self._take(stream, submission, self._store.appender.commit)
         # The slow load is done. What little has come since is read under a lock, so this try cannot lose.
-        try:
-            with self._store.appender.alone(stream.name) as commit:
-                return self._prepare(stream, submission, may_write=False) or self._take(stream, submission, commit)
-        except Unavailable:
-            stream.detector = None
-            raise
+        with self._store.appender.alone(stream.name) as commit:
+            return self._prepare(stream, submission, may_write=False) or self._take(stream, submission, commit)
 
     def _prepare(self, stream: LiveStream, submission: Submission, may_write: bool) -> bytes | None:
         """Ready the stream to take a batch, or give the reply if there is nothing to take."""
@@ -150,16 +144,6 @@ class StreamService:
         stream.confirm(stream_id, detector, append)
         _announce(append, report)
         return append.reply
-
-
-def _persist(attempt: Callable[[bool], Result]) -> Result:
-    """Try until no other server gets in the way. `attempt` is told whether one has."""
-    for tried in range(_ATTEMPTS):
-        try:
-            return attempt(tried > 0)
-        except Moved:
-            continue
-    raise Unavailable("a stream kept changing while it was read, or some of its stored rows are missing")
 
 
 def _announce(append: Append, report: Report) -> None:
