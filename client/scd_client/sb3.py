@@ -40,8 +40,8 @@ class DetectChangesCallback(BaseCallback):  # type: ignore[misc]
     def _on_training_start(self) -> None:
         env = self.training_env
         self._normaliser = self.model.get_vec_normalize_env()
-        spaces = (self._normaliser.venv if self._normaliser else env).observation_space, env.action_space
-        self._transitions = ParallelTransitions(*spaces, env.num_envs, self.detector, *self._options)
+        seen = (self._normaliser.venv if self._normaliser else env).observation_space
+        self._transitions = ParallelTransitions(seen, env.action_space, env.num_envs, self.detector, *self._options)
         self._transitions.start_from(self._normaliser.get_original_obs() if self._normaliser else self.model._last_obs)
 
     def _on_step(self) -> bool:

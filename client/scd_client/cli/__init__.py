@@ -5,7 +5,7 @@ import sys
 import typer
 
 from scd.errors import ScdError
-from scd_client.cli import agents, server
+from scd_client.cli import agents, detect, server
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -17,6 +17,7 @@ def describe() -> None:
 
 app.command()(agents.demo)
 app.command()(server.serve)
+app.command()(detect.detect)
 app.command()(agents.agent)
 app.command()(agents.experiment)
 app.command()(server.backup)

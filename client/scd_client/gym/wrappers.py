@@ -26,7 +26,7 @@ class _Reporting:
         return self._feed.detector
 
     def flush(self) -> Report:
-        """Wait for the verdict on every step so far. It holds the events that no `info` has carried, after `close` too."""
+        """Wait for the report on every step so far, with the events that no `info` has carried. Works after `close`."""
         self._feed.drain()
         return self._feed.take()
 

@@ -76,6 +76,7 @@ class AsyncRemoteDetector(BaseRemoteDetector):
     async def update(
         self,
         action: Any = None,
+        *,
         state: Any = None,
         reward: Any = None,
         next_state: Any = None,
@@ -83,7 +84,7 @@ class AsyncRemoteDetector(BaseRemoteDetector):
         truncated: Any = False,
         probing: Any = False,
     ) -> Report:
-        return await self.feed(protocol.one_step(action, state, reward, next_state, terminated, truncated, probing))
+        return await self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing))
 
     async def update_many(self, actions: Any = None, **columns: Any) -> Report:
         return await self.feed(Batch.parse({"actions": actions, **columns}))

@@ -75,6 +75,7 @@ class RemoteDetector(BaseRemoteDetector):
     def update(
         self,
         action: Any = None,
+        *,
         state: Any = None,
         reward: Any = None,
         next_state: Any = None,
@@ -82,7 +83,7 @@ class RemoteDetector(BaseRemoteDetector):
         truncated: Any = False,
         probing: Any = False,
     ) -> Report:
-        return self.feed(protocol.one_step(action, state, reward, next_state, terminated, truncated, probing))
+        return self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing))
 
     def update_many(self, actions: Any = None, **columns: Any) -> Report:
         return self.feed(Batch.parse({"actions": actions, **columns}))

@@ -12,7 +12,7 @@ import orjson
 from scd.errors import InvalidInput, ScdError
 from scd.layout import Layout
 from scd.settings import Settings
-from scd.steps import COLUMNS, Batch
+from scd.steps import Batch
 from scd.verdicts import ContextInfo, Event, Report, ScoreCurve, Verdict
 from scd_client.remote.bodies import encode, split
 from scd_client.remote.connection import Connection, Operation, ServerError, Unavailable
@@ -66,11 +66,6 @@ def detect(connection: Connection, arguments: Mapping[str, Any]) -> Operation[Re
 
 def scratch_name() -> str:
     return f"detect-{secrets.token_hex(6)}"
-
-
-def one_step(action: Any, state: Any, reward: Any, next_state: Any, *flags: Any) -> Batch:
-    step = zip(COLUMNS, (state, action, next_state, reward, *flags), strict=True)
-    return Batch.parse({name: [entry] for name, entry in step if entry is not None})
 
 
 class Stream:
