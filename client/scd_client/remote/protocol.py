@@ -87,7 +87,7 @@ class Stream:
         if not self.is_open:
             state = yield from self._connection.exchange("PUT", self._path, orjson.dumps(self._given))
             self._learn_shape(state)
-            self.steps, self.context, self._last_event = state["steps"], state["context"], state["last_event"]
+            self.steps, self.context, self._last_event = state["steps"], state["context"], state["events"]
             self.is_open = True
 
     def feed(self, batch: Batch) -> Operation[Report]:

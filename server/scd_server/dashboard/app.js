@@ -43,7 +43,7 @@ async function load(name) {
     const before = known?.events ?? [];
     const after = before.at(-1)?.id ?? 0;
     const [events, contexts, curve] = await Promise.all([
-      info.last_event > after ? api.events(name, after) : [],
+      info.events > after ? api.events(name, after) : [],
       api.contexts(name),
       api.scores(name),
     ]);
@@ -52,7 +52,7 @@ async function load(name) {
     return {
       info,
       contexts,
-      events: before.concat(events.filter((event) => event.id <= info.last_event)),
+      events: before.concat(events.filter((event) => event.id <= info.events)),
       curve: { steps: cut, scores: curve.scores.slice(0, cut.length) },
     };
   } catch (error) {

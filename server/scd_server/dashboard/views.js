@@ -7,7 +7,7 @@ import { VERDICTS, about, contextTag, count, counted, regionList, sentence, timi
 export const link = (name) => `#${new URLSearchParams({ stream: name })}`;
 
 export function showStreams({ streams, more }, chosen) {
-  const item = ({ name, steps, context, last_event: events }) =>
+  const item = ({ name, steps, context, events }) =>
     html(
       "li",
       {},
