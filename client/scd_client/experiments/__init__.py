@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from scd_client.experiments.base import Experiment
 
 EXPERIMENTS = {
+    "rooms": "scd_client.experiments.rooms:Rooms",
+    "ball": "scd_client.experiments.ball:Ball",
     "pendulum": "scd_client.experiments.pendulum:Pendulum",
 }
 

@@ -1,0 +1,1 @@
+"""Grid worlds and their tabular learners, after Aslancı and Coşkun's design document."""

@@ -1,0 +1,52 @@
+"""Puts the tabular agents together: a learner times a source of verdicts."""
+
+from collections.abc import Callable
+from typing import Any
+
+from scd.errors import InvalidInput
+from scd_client.agents.loop import Agent
+from scd_client.agents.sources import AnyDetector, Oracle, Source
+from scd_client.grid.hierarchy import Hierarchical
+from scd_client.grid.learners import PrioritizedSweeping, QLearning, Recovery, TabularLearner
+from scd_client.grid.rlcd import RLCD
+from scd_client.grid.verdicts import Curious
+from scd_client.worlds.schedule import Scheduled
+
+LEARNERS = ("sweeping", "q", "hrl")
+_RECOVERIES = {"single": Recovery.PLAIN, "union": Recovery.UNION}
+
+
+def tabular_agent(
+    name: str,
+    learner: str,
+    world: Scheduled,
+    detectors: Callable[..., AnyDetector],
+    check_every: int,
+    *,
+    inherit: bool = True,
+    **settings: Any,
+) -> Agent:
+    """`hrlcd` is always hierarchical. `repairing` and `union` need a model, so they sweep in place of Q-learning."""
+    if learner not in LEARNERS:
+        raise InvalidInput(f"must be one of {', '.join(LEARNERS)}, not {learner!r}", "learner")
+    shape: tuple[int, int] = world.get_wrapper_attr("dynamics").successors.shape
+    made: TabularLearner
+    if learner == "q" and name not in ("repairing", "union", "hrlcd"):
+        made = QLearning(*shape, **settings)
+    else:
+        planner = Hierarchical if learner == "hrl" or name == "hrlcd" else PrioritizedSweeping
+        made = planner(*shape, recovery=_RECOVERIES.get(name, Recovery.REPAIRING), inherit=inherit, **settings)
+    return Agent(world, made, _source(name, world, shape, detectors), check_every)
+
+
+def _source(name: str, world: Scheduled, shape: tuple[int, int], detectors: Callable[..., AnyDetector]) -> Source:
+    match name:
+        case "single" | "repairing" | "union":
+            return Source()
+        case "oracle":
+            return Oracle(world)
+        case "rlcd" | "hrlcd":
+            return RLCD(*shape)
+        case "verdicts":
+            return Curious(detectors())
+    raise InvalidInput(f"{name!r} is not a tabular agent", "agent")

@@ -1,0 +1,78 @@
+"""The hierarchical learner of the design document's Algorithm 1."""
+
+from collections.abc import Sequence
+from statistics import pvariance
+from typing import Any, Self
+
+import networkx as nx
+import numpy as np
+
+from scd_client.grid.kernels.model import NONE
+from scd_client.grid.kernels.options import outdate
+from scd_client.grid.learners import PrioritizedSweeping
+from scd_client.grid.subgoals import Graph, find_subgoals
+
+_COUNTS_KEPT = 3
+_GROWTH = 0.02
+
+
+class Hierarchical(PrioritizedSweeping):
+    """Prioritized sweeping over moves and options.
+
+    After each episode it looks for subgoals, and once their count is stable each gets an option. When it has to pick
+    at random, an option weighs `option_weight` of a move: taken as often as moves, options keep it in the doorways.
+    """
+
+    _options_a_state = 8
+
+    def __init__(self, states: int, actions: int, *, option_weight: float = 0.02, **settings: Any) -> None:
+        super().__init__(states, actions, **settings)
+        self.knowledge.mind["option_weight"] = option_weight
+        self._found: set[int] = set()
+        self._counts: tuple[int, ...] = ()
+        self._searched_at = self._revisions_searched = 0
+
+    @property
+    def subgoals(self) -> set[int]:
+        """Those that have an option."""
+        return set(np.flatnonzero(self.knowledge.places["subgoal"]).tolist())
+
+    @property
+    def options_learned(self) -> int:
+        """How often an option has been learned, for the first time or again."""
+        return int(self.knowledge.mind["options_learned"][0])
+
+    def successor(self, stored: Sequence[Self]) -> Self | None:
+        heir = super().successor(stored)
+        if heir is not None:
+            heir._adopt(set())
+            heir._found, heir._counts, heir._revisions_searched = set(), (), 0
+        return heir
+
+    def _end_episode(self) -> None:
+        super()._end_episode()
+        mind = self.knowledge.mind[0]
+        # Betweenness is dear, and stays as it is while the map does.
+        grown = mind["revisions"] > (1 + _GROWTH) * self._revisions_searched
+        mended = mind["calm"] and self._searched_at < mind["surprised_at"]
+        if grown or mended:
+            explored = np.flatnonzero((self.moves["target"] != NONE).all(axis=1))
+            self._found = find_subgoals(self._graph(), set(explored.tolist()))
+            self._searched_at, self._revisions_searched = int(mind["clock"]), int(mind["revisions"])
+        self._counts = (*self._counts, len(self._found))[-_COUNTS_KEPT:]
+        if self._found != self.subgoals and len(self._counts) == _COUNTS_KEPT and pvariance(self._counts) < 1:
+            self._adopt(self._found)
+        mind["stale"] |= self.knowledge.places["outdated"].any()
+
+    def _graph(self) -> Graph:
+        """Joins two states if a move is known to lead from one to the other."""
+        targets = self.moves["target"]
+        states, actions = np.nonzero((targets != NONE) & (targets != np.arange(self.states)[:, None]))
+        return nx.Graph(list(zip(states.tolist(), targets[states, actions].tolist(), strict=True)))
+
+    def _adopt(self, subgoals: set[int]) -> None:
+        """Only the options in the rooms beside a subgoal that comes or goes are learned again."""
+        places = self.knowledge.places
+        for state in subgoals ^ self.subgoals:
+            outdate(self.knowledge, state)
+            places["subgoal"][state], places["outdated"][state] = state in subgoals, True

@@ -1,0 +1,108 @@
+"""A planning learner's step: choose, act, learn, sweep."""
+
+from scd.jit import inlined, lean
+from scd_client.grid.kernels import Flags, Floats, Ints
+from scd_client.grid.kernels.dice import Dice, below, uniform
+from scd_client.grid.kernels.learning import PLAIN, observe, repair
+from scd_client.grid.kernels.model import NONE, Model, width
+from scd_client.grid.kernels.options import learn_options, option_to
+from scd_client.grid.kernels.planning import THRESHOLD, back_up, best_value, evaluate, floor, solve, sweep
+from scd_client.grid.kernels.table import Table, step_onto_tape
+
+
+@lean
+def refresh(model: Model, state: int, mend: bool) -> None:
+    """Bring stale options and values up to date. With `mend`, repair the model until it shows a way on from `state`."""
+    mind = model.mind[0]
+    if mind.stale:
+        learn_options(model)
+        solve(model)
+        mind.stale = False
+    if mend and mind.recovery != PLAIN and mind.worst_reward < 0:
+        for _ in range(3):
+            if best_value(model, state, width(model)) - floor(model) > THRESHOLD:
+                return
+            repair(model)
+            solve(model)
+
+
+@lean
+def choose(model: Model, state: int, epsilon: float, dice: Dice) -> int:
+    """Epsilon-greedy. The first of the best links is taken, so a settled policy has one route."""
+    if epsilon > 0 and uniform(dice) < epsilon:
+        return below(dice, model.moves.shape[1])
+    row = width(model)
+    best = best_value(model, state, row)
+    if best - floor(model) <= THRESHOLD:
+        return _wander(model, state, dice)
+    model.mind[0].pursued = NONE
+    index = state * row
+    while model.links[index].value < best - THRESHOLD:
+        index += 1
+    return int(model.links[index].action)
+
+
+@inlined
+def _wander(model: Model, state: int, dice: Dice) -> int:
+    """With no reward in sight, follow the running option to its end, or else draw a move or an option."""
+    mind, actions, row = model.mind[0], model.moves.shape[1], width(model)
+    running = NONE if mind.pursued == NONE else option_to(model, state, mind.pursued)
+    if running != NONE:
+        return int(model.links[running].action)
+    mind.pursued = NONE
+    chosen, total = below(dice, actions), float(actions)
+    for index in range(state * row + actions, (state + 1) * row):
+        link = model.links[index]
+        if link.target != NONE:
+            total += mind.option_weight
+            if uniform(dice) * total < mind.option_weight:
+                chosen, mind.pursued = link.action, link.target
+    return chosen
+
+
+@lean
+def learn(model: Model, state: int, action: int, reward: float, next_state: int, flags: int) -> None:
+    mind = model.mind[0]
+    changed = observe(model, state, action, reward, next_state, flags)
+    if mind.stale:
+        return
+    if changed or mind.queued:
+        evaluate(model, state * width(model) + action)
+        back_up(model, next_state)
+        back_up(model, state)
+        sweep(model, mind.budget)
+        # Sweeping has cost as much as solving would, and is not done.
+        mind.stale = mind.overdue > len(model.links)
+
+
+@lean
+def replay(model: Model, states: Ints, actions: Ints, rewards: Floats, next_states: Ints, flags: Flags) -> None:
+    """Learn from recorded steps, and leave the planning until values are needed."""
+    for row in range(len(flags)):
+        model.mind[0].stale |= observe(model, states[row], actions[row], rewards[row], next_states[row], flags[row])
+
+
+@lean
+def advance(
+    model: Model,
+    world: Table,
+    states: Ints,
+    actions: Ints,
+    rewards: Floats,
+    flags: Flags,
+    start: int,
+    stop: int,
+    epsilon: float,
+    learning: bool,
+    dice: Dice,
+) -> int:
+    """Fill a tape's rows from `start` until `stop` or the end of the episode, and return its new size."""
+    for row in range(start, stop):
+        refresh(model, states[row], learning)
+        action = choose(model, states[row], epsilon, dice)
+        ended = step_onto_tape(world, action, row, states, actions, rewards, flags)
+        if learning:
+            learn(model, states[row], action, rewards[row], states[row + 1], flags[row])
+        if ended:
+            return row + 1
+    return stop

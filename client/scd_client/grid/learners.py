@@ -1,0 +1,271 @@
+"""The flat tabular learners. States and actions are numbered from 0."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Sequence
+from enum import IntEnum
+from types import ModuleType
+from typing import Any, ClassVar, Self
+
+import gymnasium as gym
+import numpy as np
+
+from scd.errors import InvalidInput
+from scd.steps import TERMINATED, TRUNCATED, Batch
+from scd.verdicts import Region
+from scd_client.grid.kernels import Floats, Ints, learning, q_learning, sweeping
+from scd_client.grid.kernels.dice import new_dice
+from scd_client.grid.kernels.model import NONE, Model, blank_model
+from scd_client.grid.world import TableWorld
+from scd_client.learners.base import Learner
+from scd_client.learners.tape import Tape, flags_of
+
+
+def checked_steps(steps: Batch, states: int, actions: int) -> tuple[Ints, Ints, Floats, Ints]:
+    """States, actions, rewards and next states, fit for a kernel, which does not check bounds."""
+
+    def numbers(name: str, count: int) -> Ints:
+        column: Ints = np.ascontiguousarray(getattr(steps, name), np.int64)
+        if len(column) and column.view(np.uint64).max() >= count:
+            raise InvalidInput(f"must be from 0 to {count - 1}", name)
+        return column
+
+    if steps.rewards is None:
+        raise InvalidInput("are needed to learn", "rewards")
+    return numbers("states", states), numbers("actions", actions), steps.rewards, numbers("next_states", states)
+
+
+class TabularLearner(Learner):
+    """Epsilon-greedy, with epsilon multiplied by `decay` after each episode. Values start at 0.
+
+    On a `TableWorld` a batch runs compiled. Copies draw from one source of random numbers, so none repeats another.
+    """
+
+    _kernels: ClassVar[ModuleType]
+    knowledge: Any
+    """What the kernels work on."""
+
+    def __init__(self, states: int, actions: int, epsilon: float, decay: float, gamma: float, seed: int) -> None:
+        for name, value in (("epsilon", epsilon), ("decay", decay)):
+            if not 0 <= value <= 1:
+                raise InvalidInput(f"must be from 0 to 1, not {value}", name)
+        if not 0 < gamma < 1:
+            raise InvalidInput(f"must be between 0 and 1, not {gamma}", "gamma")
+        self.states, self.actions = states, actions
+        self.epsilon, self.decay, self._first_epsilon = float(epsilon), decay, float(epsilon)
+        self._dice = new_dice(np.random.default_rng([seed, 1]))
+
+    @abstractmethod
+    def value(self, state: int) -> float:
+        """The best return that the learner expects from `state`."""
+
+    def act(self, state: int) -> int:
+        return self._choose(self._checked(state), self.epsilon, learning=True)
+
+    def greedy(self, state: int) -> int:
+        """The best action. Of several it is always the same one, unless nothing is known of a way on."""
+        return self._choose(self._checked(state), 0.0, learning=False)
+
+    def learn(self, state: int, action: int, reward: float, next_state: int, terminated: bool, truncated: bool) -> None:
+        step = self._checked(state), self._checked(action, "action"), float(reward), self._checked(next_state)
+        self._kernels.learn(self.knowledge, *step, flags_of(terminated, truncated))
+        if terminated or truncated:
+            self._end_episode()
+
+    def advance(self, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
+        if not self._fits(world):
+            super().advance(world, tape, stop)
+        elif self._run(world, tape, stop, self.epsilon, learning=True):
+            self._end_episode()
+
+    def follow(self, world: gym.Env[Any, Any], tape: Tape, stop: int, epsilon: float = 0.0) -> None:
+        """As `advance`, greedily and without learning."""
+        if self._fits(world):
+            self._run(world, tape, stop, float(epsilon), learning=False)
+        else:
+            tape.play(world, stop, lambda state: self._choose(self._checked(state), float(epsilon), learning=False))
+
+    def replay(self, steps: Batch) -> None:
+        self._kernels.replay(self.knowledge, *checked_steps(steps, self.states, self.actions), steps.flags)
+        if len(steps) and steps.flags[-1] & (TERMINATED | TRUNCATED):
+            self.epsilon *= self.decay
+
+    def _choose(self, state: int, epsilon: float, *, learning: bool) -> int:
+        return int(self._kernels.choose(self.knowledge, state, epsilon, self._dice))
+
+    def _end_episode(self) -> None:
+        self.epsilon *= self.decay
+
+    def _fits(self, world: gym.Env[Any, Any]) -> bool:
+        return isinstance(world, TableWorld) and world.table.successors.shape == (self.states, self.actions)
+
+    def _run(self, world: Any, tape: Tape, stop: int, epsilon: float, *, learning: bool) -> bool:
+        tape.reserve(stop)
+        columns = tape.states, tape.actions, tape.rewards, tape.flags
+        tape.size = self._kernels.advance(
+            self.knowledge, world.table, *columns, tape.size, stop, epsilon, learning, self._dice
+        )
+        return tape.ended
+
+    def _checked(self, number: int, name: str = "state") -> int:
+        count = self.states if name == "state" else self.actions
+        if not 0 <= number < count:
+            raise InvalidInput(f"must be from 0 to {count - 1}, not {number!r}", name)
+        return int(number)
+
+    def _pairs(self, region: Region) -> list[tuple[int, int]]:
+        cells = [cell for cell in region if "state" in cell]
+        return [(self._checked(cell["state"]), self._checked(cell["action"], "action")) for cell in cells]
+
+
+class QLearning(TabularLearner):
+    _kernels = q_learning
+    knowledge: q_learning.Values
+
+    def __init__(
+        self,
+        states: int,
+        actions: int,
+        *,
+        epsilon: float = 0.1,
+        decay: float = 1.0,
+        gamma: float = 0.999,
+        alpha: float = 0.8,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(states, actions, epsilon, decay, gamma, seed)
+        self.knowledge = q_learning.Values(np.zeros((states, actions)), float(alpha), gamma)
+
+    def value(self, state: int) -> float:
+        return float(self.knowledge.q[state].max())
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.knowledge = self.knowledge._replace(q=self.knowledge.q.copy())
+        return twin
+
+    def forget(self, region: Region) -> None:
+        for pair in self._pairs(region):
+            self.knowledge.q[pair] = 0
+
+
+class Recovery(IntEnum):
+    """What prioritized sweeping does about a world that has changed, beyond correcting the move that surprised it."""
+
+    PLAIN = learning.PLAIN
+    """Nothing, so remembered walls can trap it."""
+    REPAIRING = learning.REPAIRING
+    """When its model shows no way to a goal, it tries old walls again, or looks for the goal again if that is gone."""
+    UNION = learning.UNION
+    """As REPAIRING, and on a surprise it assumes that every move that ever worked works again, and every goal."""
+
+
+class PrioritizedSweeping(TabularLearner):
+    """Learns a model, and plans on it for about `budget` backups a step.
+
+    With `inherit`, a new context keeps the moves that worked in the one before, and only tries the walls again.
+    Without, it starts from scratch, as in the paper.
+    """
+
+    _kernels = sweeping
+    _options_a_state: ClassVar[int] = 0
+    knowledge: Model
+
+    def __init__(
+        self,
+        states: int,
+        actions: int,
+        *,
+        epsilon: float = 0.1,
+        decay: float = 1.0,
+        gamma: float = 0.999,
+        budget: int = 100,
+        recovery: Recovery = Recovery.REPAIRING,
+        inherit: bool = True,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(states, actions, epsilon, decay, gamma, seed)
+        self.knowledge, self._inherit = blank_model(states, actions, self._options_a_state), inherit
+        mind = self.knowledge.mind
+        mind["gamma"], mind["budget"], mind["recovery"] = gamma, budget, recovery
+
+    @property
+    def backups(self) -> int:
+        return int(self.knowledge.mind["backups"][0])
+
+    @property
+    def moves(self) -> Any:
+        """The model's links for single moves, by state and action."""
+        return self.knowledge.links.reshape(self.states, -1)[:, : self.actions]
+
+    def value(self, state: int) -> float:
+        sweeping.refresh(self.knowledge, self._checked(state), False)
+        return float(self.knowledge.links.reshape(self.states, -1)["value"][state].max())
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.knowledge = Model(*(part.view(np.uint8).copy().view(part.dtype) for part in self.knowledge))
+        return twin
+
+    def forget(self, region: Region) -> None:
+        """Try the region's moves again, and the walls near those that were blocked: a door may have moved."""
+        pairs = self._pairs(region)
+        for pair in pairs:
+            self.moves["doubted"][pair] = True
+        self._doubt_walls(self._near({state for state, _ in pairs}))
+
+    def successor(self, stored: Sequence[Self]) -> Self | None:
+        if not self._inherit:
+            return None
+        heir = self.copy()
+        heir.epsilon = self._first_epsilon
+        heir._doubt_walls(np.arange(self.states))
+        return heir
+
+    def route(self, start: int) -> list[tuple[int, int, int]]:
+        """The state, action and outcome of each greedy step to a goal, as the model has it. Empty if it has no way."""
+        targets, ends, steps, state = self.moves["target"], self.knowledge.places["ends"], [], start
+        visited = set()
+        while not ends[state]:
+            visited.add(state)
+            action = self.greedy(state)
+            steps.append((state, action, int(targets[state, action])))
+            state = steps[-1][2]
+            if state == NONE or state in visited:
+                return []
+        return steps
+
+    def retry_shortcut(self, other: Self, start: int) -> None:
+        """If `other` knows a better way, and this learner's route would go the same in its world, try that way again."""
+        if other is self or other.value(start) <= self.value(start):
+            return
+        mine, theirs, route = self.moves["target"], other.moves["target"], self.route(start)
+        fits = all(theirs[state, action] in (outcome, NONE) for state, action, outcome in route)
+        if route and fits and other.knowledge.places["ends"][route[-1][2]]:
+            blocked = [
+                (state, action) for state, action, outcome in other.route(start) if mine[state, action] != outcome
+            ]
+            if blocked:
+                self.moves["doubted"][blocked[0]] = self.knowledge.mind["stale"] = True
+
+    def restart(self) -> None:
+        self.knowledge.mind["pursued"] = NONE
+
+    def _choose(self, state: int, epsilon: float, *, learning: bool) -> int:
+        sweeping.refresh(self.knowledge, state, learning)
+        return super()._choose(state, epsilon, learning=learning)
+
+    def _doubt_walls(self, states: Ints) -> None:
+        self.moves["doubted"][states] |= self.moves["target"][states] == states[:, None]
+        self.knowledge.mind["stale"] = True
+
+    def _near(self, states: set[int]) -> Ints:
+        targets = self.moves["target"]
+        near = np.array(sorted(states), np.int64)
+        for _ in range(RADIUS):
+            near = np.union1d(near, targets[near])
+            near = near[near != NONE]
+        return near
+
+
+RADIUS = 3
