@@ -32,6 +32,13 @@ def lean(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
+def direct(function: Function, *example: Any) -> Function:
+    """A kernel's entry point for arguments of exactly these types. It skips the type checks, which take microseconds."""
+    if numba.config.DISABLE_JIT:
+        return function
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, example))))
+
+
 def _compile(function: Function, **options: bool) -> Function:
     shared_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(cache_folder(sys.modules[function.__module__].__package__ or ""))

@@ -5,10 +5,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from scd.explanations import Explanation, Odds, best, lead, odds_of, unchanged
-from scd.models.base import Floats, Model, State
+from scd.models.base import NEVER, Floats, Model, State
 from scd.verdicts import Event, Region, Verdict
 
-NEVER = 2**62
 _REGION_CALM = 4.0  # a grown region is announced once it has held while the steps since the change grew this much
 
 

@@ -49,6 +49,10 @@ class Vocabulary:
             codes[steps[fields == field]] = found[fields == field]
         return coded
 
+    def code_of(self, plain: Any) -> int:
+        """The inverse of `plain`; -1 for a symbol not seen."""
+        return self.codes.get(tuple(plain) if isinstance(plain, list) else plain, -1)
+
     def plain(self, code: int) -> Any:
         """A symbol as a JSON value."""
         symbol = self.symbols[code]

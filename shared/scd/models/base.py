@@ -16,6 +16,9 @@ from scd.limits import MAX_CONTEXTS
 from scd.steps import Batch
 from scd.verdicts import Region
 
+NEVER = 2**62
+"""A step that no stream reaches."""
+
 Floats = NDArray[np.float64]
 State = dict[str, Any]
 """A model's memory: NumPy arrays, JSON values, and further such dictionaries."""

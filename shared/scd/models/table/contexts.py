@@ -1,0 +1,174 @@
+"""How a context predicts and learns.
+
+In a cell with n visits and t distinct outcomes, the chance of an escape, an outcome not among the t, is
+
+    novelty / (n + novelty)
+
+where novelty is learned for each (t, n) bucket from the context's own escapes. So it is near 0 in a world that has
+been deterministic, and stays large where rows have long tails. The t outcomes share the rest by their counts, shrunk
+toward equal shares by as much as chance could explain their spread (James and Stein, 1961).
+
+Learning only adds to sums, so that steps can be taken back.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from scd.jit import inlined, lean
+from scd.models.table.arrays import BUCKETS, MEMORY, NOBODY, Table
+from scd.steps import PROBING
+
+_KIND_EDGES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, 256, 1024, 4096])
+_KIND_BUCKETS = (
+    (np.searchsorted(_KIND_EDGES, np.arange(_KIND_EDGES[-1] + 1), side="right") - 1).clip(0).astype(np.uint8)
+)
+_REPEAT_BUCKETS = np.log2(np.arange(1, 2 ** (BUCKETS - 1) + 1)).astype(np.uint8)
+_FIRST_NOVELTY = 0.5 + 0.5 * _KIND_EDGES
+# The exposure after which rows without any escape are more likely closed than merely lucky.
+_CLOSED_AFTER = np.where(_KIND_EDGES == 1, 10.0, 40.0)
+
+
+@inlined
+def escape_chance(slot: Any, row: Any) -> float:
+    novelty = slot.novelty[row.bucket]
+    return float(novelty / (row.total + novelty))
+
+
+@inlined
+def escape_share(slot: Any, row: Any, outcomes: int, strange: bool) -> float:
+    """The part of an escape that goes to one outcome. Those that no context has seen here count as one."""
+    elsewhere = outcomes - row.kinds
+    if elsewhere <= 0:
+        return 1.0
+    to_strange = (slot.strange + 0.5) / (slot.strange + slot.familiar + 1)
+    return float(to_strange if strange else (1 - to_strange) / elsewhere)
+
+
+@inlined
+def predict(slot: Any, row: Any, count: float, outcomes: int, strange: bool) -> float:
+    escape = escape_chance(slot, row)
+    if count > 0:
+        return float((1 - escape) * (count * row.scale + row.floor))
+    return escape * escape_share(slot, row, outcomes, strange)
+
+
+@inlined
+def tally(row: Any, count: float, change: int) -> None:
+    """Add or take back one visit to a row, of an outcome that has `count` others."""
+    row.total += change
+    row.squares += change * (2 * count + 1)
+    if count == 0:
+        row.kinds += change
+    if row.kinds == 0:
+        row.bucket = 0
+        return
+    kinds, total = row.kinds, row.total
+    repeats = min(int(total) - kinds, len(_REPEAT_BUCKETS) - 1)
+    row.bucket = _KIND_BUCKETS[min(kinds, len(_KIND_BUCKETS) - 1)] * BUCKETS + _REPEAT_BUCKETS[repeats]
+    expected, spread = (kinds - 1) * total, kinds * row.squares - total * total
+    shrink = expected / spread if spread > expected else 1.0
+    row.scale, row.floor = (1 - shrink) / total, shrink / kinds
+
+
+@inlined
+def note_escape(slot: Any, row: Any, step: Any, change: int) -> None:
+    if step.outcomes > row.kinds:
+        if step.strange:
+            slot.strange = max(0.0, slot.strange + change)
+        else:
+            slot.familiar = max(0.0, slot.familiar + change)
+
+
+@inlined
+def note_visit(slot: Any, row: Any, escaped: bool, change: int) -> None:
+    """Count a visit to a row, as it stood before that visit, toward the novelty of rows like it."""
+    if row.total > 0:
+        if escaped:
+            slot.novel[row.bucket] += change
+        else:
+            slot.exposure[row.bucket] += change / row.total
+        kinds = row.bucket // BUCKETS
+        slot.updates[kinds] += 1
+        if escaped or slot.updates[kinds] < 32 or slot.updates[kinds] % 32 == 0:
+            refresh_novelty(slot, kinds)
+
+
+@lean
+def refresh_novelty(slot: Any, kinds: int) -> None:
+    """Each bucket's estimate is the prior of the next, whose rows have had twice the visits."""
+    novelty, novel, exposure = _FIRST_NOVELTY[kinds], 0.0, 0.0
+    for bucket in range(kinds * BUCKETS, (kinds + 1) * BUCKETS):
+        novelty = (max(0.0, slot.novel[bucket]) + 1) / (max(0.0, slot.exposure[bucket]) + 1 / novelty)
+        slot.novelty[bucket] = novelty
+        novel, exposure = novel + slot.novel[bucket], exposure + slot.exposure[bucket]
+    if novel <= 0:
+        for bucket in range(kinds * BUCKETS, (kinds + 1) * BUCKETS):
+            slot.novelty[bucket] = novelty * _CLOSED_AFTER[kinds] / (_CLOSED_AFTER[kinds] + max(0.0, exposure))
+
+
+@inlined
+def teach(table: Table, owner: int, step: Any, generalise: bool) -> None:
+    """Without `generalise`, the step changes its own row but not the context's novelty."""
+    slot, row, count = (
+        table.slots[owner],
+        table.rows[table.pairs[step.pair].cell, owner],
+        table.counts[step.pair, owner],
+    )
+    if generalise:
+        note_visit(slot, row, count == 0, 1)
+    if count == 0:
+        note_escape(slot, row, step, 1)
+    tally(row, count, 1)
+    table.counts[step.pair, owner] = count + 1
+
+
+@inlined
+def trains(step: Any) -> bool:
+    return bool(step.pair >= 0 and not step.flags & PROBING)
+
+
+@lean
+def learn(table: Table, owner: int, start: int, stop: int) -> None:
+    for time in range(start, stop):
+        step = table.ring[time % MEMORY]
+        step.owner = owner
+        if trains(step):
+            teach(table, owner, step, True)
+
+
+@lean
+def unlearn(table: Table, owner: int, start: int, stop: int, generalised: bool) -> None:
+    slot = table.slots[owner]
+    for time in range(stop - 1, start - 1, -1):
+        step = table.ring[time % MEMORY]
+        step.owner = NOBODY
+        if trains(step) and table.counts[step.pair, owner] > 0:
+            row, count = table.rows[table.pairs[step.pair].cell, owner], table.counts[step.pair, owner] - 1
+            table.counts[step.pair, owner] = count
+            tally(row, count, -1)
+            if count == 0:
+                note_escape(slot, row, step, -1)
+            if generalised:
+                note_visit(slot, row, count == 0, -1)
+
+
+@lean
+def inherit(table: Table, owner: int, base: int) -> None:
+    """Make `owner` a copy of `base`, save for the marked cells, whose marks are cleared. Scratch stands for nothing."""
+    table.slots[owner] = table.slots[base]
+    table.slots[owner].stored = 1
+    for pair in range(table.head[0].pairs):
+        table.counts[pair, owner] = 0 if table.cells[table.pairs[pair].cell].mark else table.counts[pair, base]
+    for cell in range(table.head[0].cells):
+        table.rows[cell, owner] = table.rows[cell, 0 if table.cells[cell].mark else base]
+        table.cells[cell].mark = 0
+
+
+@lean
+def reset_scratch(table: Table) -> None:
+    """Scratch holds no counts between calls, so this makes it a context that knows nothing."""
+    slot = table.slots[0]
+    slot.strange = slot.familiar = 0
+    for kinds in range(BUCKETS):
+        refresh_novelty(slot, kinds)

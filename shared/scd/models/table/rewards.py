@@ -1,0 +1,65 @@
+"""Turns a reward into one of a few classes, so that it can be part of an outcome whatever its scale and noise.
+
+Each move (state, action, next state) is classed by itself. While its rewards repeat, each value is a class. Rewards
+that never repeat are noise, and are classed by their distance from the move's first few.
+"""
+
+import math
+from typing import Any
+
+from scd.jit import inlined, lean
+from scd.models.table.arrays import EXACT_REWARDS
+
+CLASS_BITS = 4
+_REFERENCE_SAMPLES = 8
+_NEAR, _FAR = 0.7, 3.0  # in deviations
+
+
+@inlined
+def start_move(move: Any, reward: float, place: int, terminated: bool) -> None:
+    move.values[0], move.mean, move.place = reward, reward, place
+    move.exact = move.samples = 1
+    move.timed = terminated
+
+
+@inlined
+def reward_class(move: Any, reward: float, place: int) -> int:
+    """`place` is the step's place in its episode."""
+    if move.timed:
+        # A final reward that only ever falls with the time taken says how well the agent did, not what world it is in.
+        if (reward < move.values[0]) == (place > move.place) and (reward > move.values[0]) == (place < move.place):
+            move.repeated |= reward == move.values[0]
+            return 0
+        move.timed = False
+    if reward == move.values[0]:
+        move.repeated = True
+        return 0
+    return _other_class(move, reward)
+
+
+@lean
+def _other_class(move: Any, reward: float) -> int:
+    for index in range(1, move.exact):
+        if reward == move.values[index]:
+            return index
+    if move.repeated and move.samples == move.exact < EXACT_REWARDS:
+        move.values[move.exact] = reward
+        move.exact += 1
+        _add_sample(move, reward)
+        return int(move.exact - 1)
+    offset = reward - move.mean
+    deviation = math.sqrt(move.squares / (move.samples - 1)) if move.samples > 1 else abs(offset)
+    if move.samples < _REFERENCE_SAMPLES:
+        _add_sample(move, reward)
+    distance = int(abs(offset) > _NEAR * deviation) + int(abs(offset) > _FAR * deviation)
+    if distance == 0 and not move.repeated:
+        return 0
+    return EXACT_REWARDS + 2 + (distance if offset > 0 else -distance)
+
+
+@inlined
+def _add_sample(move: Any, reward: float) -> None:
+    move.samples += 1
+    offset = reward - move.mean
+    move.mean += offset / move.samples
+    move.squares += offset * (reward - move.mean)

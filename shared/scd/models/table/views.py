@@ -1,0 +1,69 @@
+"""Finds what a sequence's next symbol depends on: the last 0 to 3 symbols, or the place in the episode."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scd.jit import inlined, lean
+from scd.models.base import Floats
+from scd.models.table.arrays import MEMORY, PLACE, Table, mix
+from scd.models.table.watch import cell_key, next_history
+from scd.steps import TERMINATED, TRUNCATED
+
+_SMALL_ALPHABET = 16
+_MARGIN = 8.0  # nats
+
+
+def best_view(table: Table, start: int, alphabet: int, *, deeper_only: bool) -> int:
+    """The view that codes the steps from `start` on most briefly, if it is clearly better than the present one."""
+    steps, present = table.head[["steps", "cell_view"]].item()
+    counters = np.empty((4 << (steps - start).bit_length(), 2), np.int64)
+    fits = np.empty(PLACE + 1)
+    _fit_views(table, start, alphabet, counters, fits)
+    # With few symbols, order 1 costs little and sees changes that leave the frequencies as they were.
+    shallowest = present if deeper_only else int(alphabet <= _SMALL_ALPHABET)
+    fits[:shallowest] = -np.inf
+    fits[present] += _MARGIN
+    return int(fits.argmax())
+
+
+@inlined
+def _count(counters: NDArray[np.int64], key: int, outcome: int) -> int:
+    """How often this was counted before. Entries are told apart by a 64-bit mix, which is exact enough for a choice."""
+    tag = (key * 0x2545F4914F6CDD1D + outcome * 0x5851F42D4C957F2D) | 1
+    entry = mix(key, outcome) & (len(counters) - 1)
+    while counters[entry, 0] and counters[entry, 0] != tag:
+        entry = (entry + 1) & (len(counters) - 1)
+    counters[entry, 0] = tag
+    counters[entry, 1] += 1
+    return int(counters[entry, 1] - 1)
+
+
+@lean
+def _fit_views(table: Table, start: int, alphabet: int, counters: NDArray[np.int64], fits: Floats) -> None:
+    """Each view's log marginal likelihood, under the best of three Dirichlet priors."""
+    for view in range(len(fits)):
+        for entry in range(len(counters)):
+            counters[entry, 0] = counters[entry, 1] = 0
+        history = place = episodes = 0
+        log_peaked = log_loose = log_flat = 0.0
+        peaked = loose = flat = 1.0
+        for time in range(start, table.head[0].steps):
+            step = table.ring[time % MEMORY]
+            symbol, flags = np.int64(step.symbol), np.int64(step.flags)
+            key = cell_key(view, history, place) * 2
+            visits, count = _count(counters, key, -2), _count(counters, key, 2 * (2 * symbol + (flags & TERMINATED)))
+            peaked *= (count + 0.2 / alphabet) / (visits + 0.2)
+            loose *= (count + 3 / alphabet) / (visits + 3)
+            flat *= (count + 3) / (visits + 3 * alphabet)
+            if min(peaked, loose, flat) < 1e-200:
+                log_peaked += math.log(peaked)
+                log_loose += math.log(loose)
+                log_flat += math.log(flat)
+                peaked = loose = flat = 1.0
+            ended = flags & (TERMINATED | TRUNCATED) > 0
+            history, place, episodes = next_history(history, symbol, flags), 0 if ended else place + 1, episodes + ended
+        fits[view] = max(log_peaked + math.log(peaked), log_loose + math.log(loose), log_flat + math.log(flat))
+        if view == PLACE and episodes < 3:
+            fits[view] = -math.inf

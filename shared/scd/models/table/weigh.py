@@ -1,0 +1,171 @@
+"""Hindsight on recent steps: where a change began, and how well each explanation fits the steps since."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scd.jit import inlined, lean
+from scd.models.base import Floats
+from scd.models.table.arrays import BUCKETS, MEMORY, SCRATCH, Table
+from scd.models.table.contexts import predict, teach, trains, unlearn
+
+Integers = NDArray[np.int64]
+
+# Dirichlet priors for a redrawn cell, from peaked to flat and then open: the weight of each outcome that the cell is
+# known to have, and that of all others together.
+_DIRICHLET = np.array([[0.05, 0.02], [0.5, 0.02], [3.0, 0.05], [20.0, 0.1], [0.3, 1.5]])
+PRIORS = len(_DIRICHLET) + 1  # and the previous context's own habits of novelty
+_PLACING_PRIORS = (0.2, 2.5)
+_PLACING_SHARE = 0.05
+
+
+@inlined
+def _softplus(value: float) -> float:
+    return value if value > 30 else math.log1p(math.exp(value))
+
+
+@lean
+def _mark_cells(table: Table, start: int, stop: int, cells: Integers) -> int:
+    """List the cells of a run in `cells`, mark each with 1 + its index, and return their number."""
+    found = 0
+    for time in range(start, stop):
+        pair = table.ring[time % MEMORY].pair
+        if pair >= 0 and not table.cells[table.pairs[pair].cell].mark:
+            cells[found] = table.pairs[pair].cell
+            found += 1
+            table.cells[table.pairs[pair].cell].mark = found
+    return found
+
+
+@lean
+def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
+    """The start from which another explanation gains most on what the active context predicted.
+
+    Counts are exchangeable, so one pass backward gives the marginal likelihood of every suffix. `cells` has room for
+    an entry a step, and `work` is zero, with three rows and a column for each step and slot.
+    """
+    head = table.head[0]
+    found = _mark_cells(table, earliest, head.steps, cells)
+    stored = work[2]
+    whole_sparse = whole_flat = part = 0.0
+    log_odds = math.log(_PLACING_SHARE / (1 - _PLACING_SHARE))
+    best_gain, best_start = -math.inf, head.steps - 1
+    for time in range(head.steps - 1, earliest - 1, -1):
+        step = table.ring[time % MEMORY]
+        if step.pair < 0:
+            continue
+        cell = table.pairs[step.pair].cell
+        row, count, index = table.rows[cell, SCRATCH], table.counts[step.pair, SCRATCH], table.cells[cell].mark - 1
+        if step.outcomes > 0:
+            sparse, flat = 0.4, 0.2
+            if not step.strange:
+                sparse = (count + _PLACING_PRIORS[0]) / (row.total + _PLACING_PRIORS[0] * step.outcomes)
+                flat = (count + _PLACING_PRIORS[1]) / (row.total + _PLACING_PRIORS[1] * step.outcomes)
+            sparse, flat = math.log(sparse / step.chance), math.log(flat / step.chance)
+            whole_sparse, whole_flat = whole_sparse + sparse, whole_flat + flat
+            part -= _softplus(log_odds + max(work[0, index], work[1, index]))
+            work[0, index] += sparse
+            work[1, index] += flat
+            part += _softplus(log_odds + max(work[0, index], work[1, index]))
+        row.total += 1
+        table.counts[step.pair, SCRATCH] += 1
+        gain = max(whole_sparse, whole_flat, part - 1)
+        for other in range(1, head.slots):
+            slot, their_row = table.slots[other], table.rows[cell, other]
+            if slot.stored and other != head.active:
+                theirs = predict(slot, their_row, table.counts[step.pair, other], step.outcomes, step.strange)
+                stored[other] += math.log(theirs / step.chance)
+                gain = max(gain, stored[other])
+        if gain > best_gain:
+            best_gain, best_start = gain, time
+    for time in range(earliest, head.steps):
+        if table.ring[time % MEMORY].pair >= 0:
+            table.counts[table.ring[time % MEMORY].pair, SCRATCH] = 0
+    for index in range(found):
+        table.cells[cells[index]].mark = table.rows[cells[index], SCRATCH].total = 0
+    return int(best_start)
+
+
+@lean
+def _fit(table: Table, owner: int, start: int, stop: int, fit: Floats, dirichlet: Floats) -> None:
+    """Add up, by marked cell, the log-likelihood of a run under a context that learns from it as it goes."""
+    slot = table.slots[owner]
+    strange, familiar = slot.strange, slot.familiar
+    for time in range(start, stop):
+        step = table.ring[time % MEMORY]
+        if step.pair < 0:
+            continue
+        cell = table.pairs[step.pair].cell
+        row, count, index = table.rows[cell, owner], table.counts[step.pair, owner], table.cells[cell].mark - 1
+        fit[index] += math.log(predict(slot, row, count, step.outcomes, step.strange))
+        if owner == SCRATCH:
+            for prior in range(len(_DIRICHLET)):
+                each, rest = _DIRICHLET[prior, 0], _DIRICHLET[prior, 1]
+                weight = rest if step.strange else count + each
+                dirichlet[prior, index] += math.log(weight / (row.total + each * step.outcomes + rest))
+        if trains(step):
+            teach(table, owner, step, False)
+    unlearn(table, owner, start, stop, False)
+    slot.strange, slot.familiar = strange, familiar
+
+
+@lean
+def _log_mean_exp(values: Floats) -> float:
+    top, total = -math.inf, 0.0
+    for value in values:
+        top = max(top, value)
+    for value in values:
+        total += math.exp(value - top)
+    return top + math.log(total / len(values))
+
+
+@lean
+def _partial_gain(gains: Floats, tested: int) -> float:
+    """log E[product of the redrawn cells' likelihood ratios], given that one tested cell at least was redrawn."""
+    top = -math.inf
+    total = 0.0
+    for share in (min(0.1, 1 / tested), 0.1, 0.3):
+        log_odds, any_redrawn = math.log(share / (1 - share)), 0.0
+        for gain in gains:
+            any_redrawn += _softplus(log_odds + gain)
+        none = tested * math.log1p(-share)
+        value = none + any_redrawn + math.log(max(-math.expm1(-any_redrawn), 1e-300)) - math.log(-math.expm1(none))
+        total = total * math.exp(top - value) + 1 if value > top else total + math.exp(value - top)
+        top = max(top, value)
+    return top + math.log(total / 3)
+
+
+@lean
+def weigh(
+    table: Table, start: int, stop: int, owners: Integers, cells: Integers, work: Floats, totals: Floats
+) -> tuple[int, float]:
+    """Fill `totals` with each owner's known and partial log-likelihoods. Returns the number of cells, and a new one's.
+
+    `work` is zero, with a column for each cell. It ends with a row for each owner, after PRIORS + 1 others: what each
+    cell gains by being redrawn, or -inf where the owner had never been.
+    """
+    head, scratch = table.head[0], table.slots[SCRATCH]
+    found = _mark_cells(table, start, stop, cells)
+    for bucket in range(BUCKETS * BUCKETS):
+        scratch.novelty[bucket] = table.slots[owners[0]].novelty[bucket]
+    _fit(table, np.int64(SCRATCH), start, stop, work[PRIORS - 1], work)
+    redrawn, fresh = work[PRIORS], totals[2]
+    for index in range(found):
+        for prior in range(PRIORS):
+            totals[3, prior] = work[prior, index] / head.temper
+            fresh[prior] += totals[3, prior]
+        redrawn[index] = _log_mean_exp(totals[3, :PRIORS])
+
+    for number in range(len(owners)):
+        gains, known, tested = work[PRIORS + 1 + number], 0.0, 0
+        _fit(table, owners[number], start, stop, gains, work)
+        for index in range(found):
+            fit, visited = gains[index] / head.temper, table.rows[cells[index], owners[number]].total > 0
+            known, tested = known + fit, tested + visited
+            gains[index] = redrawn[index] - fit if visited else -math.inf
+        totals[0, number] = known
+        totals[1, number] = known + _partial_gain(gains[:found], tested) if tested else -math.inf
+    for index in range(found):
+        table.cells[cells[index]].mark = 0
+    return found, _log_mean_exp(fresh[:PRIORS])
