@@ -1,0 +1,145 @@
+"""Tests one channel for a change of level, spread or spectrum.
+
+Each step gives a few bounded features of its residual. `sums[i]` holds their totals over the first `i` blocks of
+steps, so the two sides of any split are compared in constant time.
+"""
+
+import math
+
+import numpy as np
+
+from scd.jit import inlined, lean
+from scd.models.series.whitening import CENTRE, CLIP, DEPENDENT, GAIN, Floats
+
+FEATURES = 8
+VALUE, SQUARE = FEATURES, FEATURES + 1
+COLUMNS = FEATURES + 2
+"""The features, then the raw value and its square."""
+
+_PAIR_CLIP = 1.5
+_LAGS = (1, 2, 4, 8)
+LOWEST = np.array([-CLIP, 0.0, 0.0, 0.0] + [-(_PAIR_CLIP**2)] * len(_LAGS))
+HIGHEST = np.array([CLIP, CLIP**2, 1.0, 1.0] + [_PAIR_CLIP**2] * len(_LAGS))
+
+JUMP_STEPS = 16
+_JUMP_AFTER = 96
+_YOUTH = 256.0
+
+
+@lean
+def tally(
+    values: Floats, residuals: Floats, fit: Floats, sums: Floats, squares: Floats, start: int, stop: int, block: int
+) -> None:
+    """Add blocks `start` to `stop` to `sums`, and the squares of their features to `squares`."""
+    if start == 0:
+        for column in range(COLUMNS):
+            sums[0, column] = 0.0
+        for column in range(FEATURES):
+            squares[column] = 0.0
+    for index in range(start, stop):
+        row = sums[index + 1]
+        for column in range(COLUMNS):
+            row[column] = sums[index, column]
+        for t in range(index * block, (index + 1) * block):
+            features = _features(values, residuals, t)
+            for column in range(FEATURES):
+                row[column] += features[column]
+                squares[column] += features[column] ** 2
+            value = values[np.uint64(t)] - fit[CENTRE]
+            row[VALUE] += value
+            row[SQUARE] += value * value
+
+
+@inlined
+def _features(values: Floats, residuals: Floats, t: int) -> tuple[float, ...]:
+    """Level, a spread that shows growth, one that shows shrinking, a stuck reading, and four autocorrelations."""
+    now, paired = residuals[np.uint64(t)], _paired(residuals, t)
+    return (
+        now,
+        now * now,
+        min(abs(now), 1.0),
+        1.0 if values[np.uint64(t)] == values[np.uint64(max(t - 1, 0))] else 0.0,
+        paired * _paired(residuals, t - _LAGS[0]),
+        paired * _paired(residuals, t - _LAGS[1]),
+        paired * _paired(residuals, t - _LAGS[2]),
+        paired * _paired(residuals, t - _LAGS[3]),
+    )
+
+
+@inlined
+def _paired(residuals: Floats, t: int) -> float:
+    return float(min(max(residuals[np.uint64(max(t, 0))], -_PAIR_CLIP), _PAIR_CLIP))
+
+
+@lean
+def contrast(
+    sums: Floats, squares: Floats, fit: Floats, split: int, stop: int, block: int, at_least: float
+) -> tuple[float, int]:
+    """The nats by which the blocks from `split` differ from those before, and the feature that shows it best.
+
+    Evidence that seems to be under `at_least` is not worked out, and counts as 0.
+    """
+    before, after = split * block, (stop - split) * block
+    per_step, pairs = 1.0 / (before + after), 1.0 / before + 1.0 / after
+    best, feature = 0.0, 0
+    for column in range(FEATURES):
+        mean = sums[stop, column] * per_step
+        variance = squares[column] * per_step - mean * mean + 1e-6
+        excess = sums[stop, column] - sums[split, column] - after * mean
+        if excess * excess * pairs <= 2.0 * variance * max(at_least, best):
+            continue
+        evidence = surprise(excess, before, after, mean, variance, column)
+        if evidence > max(at_least, best):
+            evidence /= 1.0 + _wander(sums, column, split, stop - split, block, variance) / (variance * pairs)
+            if evidence > best:
+                best, feature = evidence, column
+    return best / (1.0 + fit[DEPENDENT] * _YOUTH / before), feature
+
+
+@lean
+def surprise(excess: float, before: int, after: int, mean: float, variance: float, column: int) -> float:
+    """Minus the log of a bound on the chance that independent steps put `excess` more than its share after a split."""
+    up, down = HIGHEST[column] - mean, mean - LOWEST[column]
+    if excess < 0.0:
+        up, down = down, up
+    return after * _rate(abs(excess) / after, variance, up) + before * _rate(abs(excess) / before, variance, down)
+
+
+@inlined
+def _rate(shift: float, variance: float, bound: float) -> float:
+    """Hoeffding's (1963, theorem 3) exponent: it holds for any distribution with this variance and upper bound."""
+    bound = max(bound, 1e-9)
+    share = (variance + bound * min(shift, bound)) / (variance + bound * bound)
+    return share * math.log1p(bound * shift / variance) + (1.0 - share) * math.log(max(1.0 - shift / bound, 1e-12))
+
+
+@lean
+def _wander(sums: Floats, column: int, split: int, length: int, block: int, variance: float) -> float:
+    """By how much the mean of `length` blocks varied before the split, beyond what independent steps would give."""
+    length = max(min(length, split // 6), 1)
+    mean = sums[split, column] / split
+    total, count = 0.0, 0
+    for stop in range(split, length - 1, -((length + 1) // 2)):
+        total += (sums[stop, column] - sums[stop - length, column] - length * mean) ** 2
+        count += 1
+    steps = length * block
+    return max(total / count / steps - variance * (1.0 + count**-0.5), 0.0) / steps
+
+
+@lean
+def jump(values: Floats, sums: Floats, fit: Floats, split: int, block: int) -> float:
+    """The nats by which the first steps from block `split` lie outside the range of those before.
+
+    To the filter of a smooth series, a jump is one outlier. This test finds it.
+    """
+    earlier = split - JUMP_STEPS // 2 // block  # a jump that came just before the split must not widen the range
+    count = earlier * block
+    if count < _JUMP_AFTER:
+        return 0.0
+    mean = sums[earlier, VALUE] / count
+    variance = max(sums[earlier, SQUARE] / count - mean * mean, 0.0) + fit[GAIN] ** -2
+    low, high = math.inf, -math.inf
+    for value in values[split * block : split * block + JUMP_STEPS]:
+        low, high = min(low, value), max(high, value)
+    gap = max(low - fit[CENTRE] - mean, fit[CENTRE] + mean - high, 0.0)
+    return float(min(gap * gap / variance / 3.0, 50.0))
