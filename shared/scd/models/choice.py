@@ -6,6 +6,10 @@ from scd.settings import Settings
 
 
 def model_for(layout: Layout, settings: Settings) -> Model:
+    if layout.kind == "continuous" and not layout.is_transitions:
+        from scd.models.series import SeriesModel
+
+        return SeriesModel(layout, settings)
     from scd.models.table import SequenceModel, TransitionModel
 
     return (TransitionModel if layout.is_transitions else SequenceModel)(layout, settings)

@@ -44,7 +44,7 @@ def _compare(tape: Tape, graph: Graph, rows: Floats, split: int, adjacent: bool,
         skipped = 0 if adjacent or size - split < 2 * TAPS else TAPS
         shift(residuals[split:size], skipped)
         tally(values, residuals, fit, sums, tape.squares[0], 0, size - skipped, 1)
-        best = contrast(sums, tape.squares[0], fit, split, size - skipped, 1, 0.0)[0]
+        best = contrast(sums, tape.squares[0], split, size - skipped, 1, 0.0, 1.5)[0]
         if size - split >= JUMP_STEPS:
             best = max(best, jump(values, sums, fit, split, 1))
         if best < _DECISIVE and min(cut, nodes - cut) >= LEAST_NODES:

@@ -81,9 +81,7 @@ class SeriesModel(Model):
     def watch_one(
         self, state: Any, action: Any, reward: Any, next_state: Any, terminated: bool, truncated: bool, probing: bool
     ) -> float | None:
-        value, other = (state, action) if self._column == "states" else (action, state)
-        if other is not None or reward is not None or next_state is not None:
-            return None
+        value = action if state is None else state
         if isinstance(value, float):
             if self._width != 1 or not abs(value) <= MAX_MAGNITUDE:
                 return None

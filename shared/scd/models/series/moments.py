@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from scd.jit import inlined, lean
-from scd.models.series.whitening import CENTRE, CLIP, DEPENDENT, GAIN, Floats
+from scd.models.series.whitening import CENTRE, CLIP, GAIN, Floats
 
 FEATURES = 8
 VALUE, SQUARE = FEATURES, FEATURES + 1
@@ -20,10 +20,13 @@ _PAIR_CLIP = 1.5
 _LAGS = (1, 2, 4, 8)
 LOWEST = np.array([-CLIP, 0.0, 0.0, 0.0] + [-(_PAIR_CLIP**2)] * len(_LAGS))
 HIGHEST = np.array([CLIP, CLIP**2, 1.0, 1.0] + [_PAIR_CLIP**2] * len(_LAGS))
+_BY_LEVEL = np.array([0.0, 1.0, 0.25, 0.0] + [0.75] * len(_LAGS))
+"""How much each feature grows with the square of the level. That part is left to the level's own test."""
+_SHARED = np.array([1.0, 1.0, 1.0, 2.0] + [1.0] * len(_LAGS))  # one odd reading is unlike both its neighbours
 
 JUMP_STEPS = 16
 _JUMP_AFTER = 96
-_YOUTH = 256.0
+_BURST = 32
 
 
 @lean
@@ -73,7 +76,7 @@ def _paired(residuals: Floats, t: int) -> float:
 
 @lean
 def contrast(
-    sums: Floats, squares: Floats, fit: Floats, split: int, stop: int, block: int, at_least: float
+    sums: Floats, squares: Floats, split: int, stop: int, block: int, at_least: float, caution: float
 ) -> tuple[float, int]:
     """The nats by which the blocks from `split` differ from those before, and the feature that shows it best.
 
@@ -81,19 +84,26 @@ def contrast(
     """
     before, after = split * block, (stop - split) * block
     per_step, pairs = 1.0 / (before + after), 1.0 / before + 1.0 / after
+    level_after, level_before = (sums[stop, 0] - sums[split, 0]) / after, sums[split, 0] / before
+    by_level = abs(level_after**2 - level_before**2) / pairs
     best, feature = 0.0, 0
     for column in range(FEATURES):
         mean = sums[stop, column] * per_step
         variance = squares[column] * per_step - mean * mean + 1e-6
         excess = sums[stop, column] - sums[split, column] - after * mean
+        excess = math.copysign(max(abs(excess) - _BY_LEVEL[column] * by_level, 0.0), excess)
         if excess * excess * pairs <= 2.0 * variance * max(at_least, best):
             continue
-        evidence = surprise(excess, before, after, mean, variance, column)
+        evidence = surprise(excess, before, after, mean, variance, column) / _SHARED[column]
         if evidence > max(at_least, best):
-            evidence /= 1.0 + _wander(sums, column, split, stop - split, block, variance) / (variance * pairs)
+            wander = _wander(sums, column, 0, split, stop - split, block, variance)
+            if after > 2 * before:
+                wander = max(wander, _wander(sums, column, split, stop, split, block, variance))
+            bursts = _wander(sums, column, 0, split, _BURST // block, block, variance) * _BURST * pairs
+            evidence /= 1.0 + max(caution * wander, bursts) / (variance * pairs)
             if evidence > best:
                 best, feature = evidence, column
-    return best / (1.0 + fit[DEPENDENT] * _YOUTH / before), feature
+    return best, feature
 
 
 @lean
@@ -114,12 +124,12 @@ def _rate(shift: float, variance: float, bound: float) -> float:
 
 
 @lean
-def _wander(sums: Floats, column: int, split: int, length: int, block: int, variance: float) -> float:
-    """By how much the mean of `length` blocks varied before the split, beyond what independent steps would give."""
-    length = max(min(length, split // 6), 1)
-    mean = sums[split, column] / split
+def _wander(sums: Floats, column: int, first: int, last: int, length: int, block: int, variance: float) -> float:
+    """By how much the mean of `length` blocks varied from `first` to `last`, beyond what independent steps would give."""
+    length = max(min(length, (last - first) // 6), 1)
+    mean = (sums[last, column] - sums[first, column]) / (last - first)
     total, count = 0.0, 0
-    for stop in range(split, length - 1, -((length + 1) // 2)):
+    for stop in range(last, first + length - 1, -((length + 1) // 2)):
         total += (sums[stop, column] - sums[stop - length, column] - length * mean) ** 2
         count += 1
     steps = length * block

@@ -27,7 +27,7 @@ _PAD = _LONGEST * NODE
 _RESOLUTION = np.float32(2**22)
 _JITTER = 63
 _STRAIGHT = 0.9
-_NATS = 6.0  # a unit of mean deviance; arcs are far from independent, so this is calibrated on unchanging series
+_NATS = 8.0  # a unit of mean deviance; arcs are far from independent, so this is calibrated on unchanging series
 
 
 class Graph(NamedTuple):
@@ -180,19 +180,22 @@ def thinnest_cut(graph: Graph, channel: int, nodes: int, first: int, last: int, 
     The arcs that cross a cut are compared, by Poisson deviance, with those expected if each arc kept its length and
     lay anywhere. So a series that always resembles its recent past most, as under drift, shows no change.
     """
-    opened, lengths, expected = scratch[0], scratch[1], scratch[2]
+    opened, lengths, expected, ends, arcs = scratch[0], scratch[1], scratch[2], scratch[3], 0
     for node in range(nodes + 1):
-        opened[node] = lengths[node] = expected[node] = 0.0
+        opened[node] = lengths[node] = expected[node] = ends[node] = 0.0
     for level in range(_LEVELS):
         back = WINDOWS[level] // 4  # to the window's middle
-        for rank in range(NEIGHBOURS):
-            neighbours = graph.neighbours[channel, level, rank]
-            for node in range(back, nodes):
-                other = neighbours[node]
+        neighbours = graph.neighbours[channel, level]
+        for node in range(back, nodes):
+            for rank in range(NEIGHBOURS):
+                other = neighbours[rank, node]
                 if other >= back:
                     opened[np.uint64(min(node, other) - back + 1)] += 1.0
                     opened[np.uint64(max(node, other) - back + 1)] -= 1.0
                     lengths[np.uint64(abs(node - other))] += 1.0
+                    ends[np.uint64(node - back)] += 1.0
+                    ends[np.uint64(other - back)] += 1.0
+                    arcs += 1
     # An arc of length d has nodes - d places, of which min(d, nodes - d, c, nodes - c) cross cut c.
     slope = 0.0
     for length in range(1, nodes):
@@ -201,12 +204,15 @@ def thinnest_cut(graph: Graph, channel: int, nodes: int, first: int, last: int, 
     for cut in range(1, nodes // 2 + 1):
         expected[cut] = expected[nodes - cut] = expected[cut - 1] + slope
         slope -= lengths[cut] + lengths[nodes - cut]
-    best, place, crossing = 0.0, first, 0.0
+    best, place, crossing, share = 0.0, first, 0.0, 0.0
     for cut in range(1, last + 1):
         crossing += opened[cut]
+        share += ends[cut - 1] / (2 * arcs)
+        # A side that few arcs touch at all is not cut off: old nodes lose theirs as the tape moves on.
+        expected[cut] *= min(share * (1.0 - share) * nodes * nodes / (cut * (nodes - cut)), 1.0)
         deficit = expected[cut] - crossing
         if cut >= first and deficit > 0.0 and deficit * deficit > best * expected[cut]:
-            deviance = deficit + crossing * math.log((crossing + 1e-9) / expected[cut])
+            deviance = deficit + crossing * math.log(max(crossing, 1e-9) / expected[cut])
             if deviance > best:
                 best, place = deviance, cut
     return best * _NATS / (_LEVELS * NEIGHBOURS), place

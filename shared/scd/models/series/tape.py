@@ -9,7 +9,7 @@ from scd.jit import lean
 from scd.models.series import moments, shapes
 from scd.models.series.moments import JUMP_STEPS, contrast, jump, tally
 from scd.models.series.shapes import NODE, Graph, link, shift, thinnest_cut
-from scd.models.series.whitening import FIT_SIZE, Floats, fit_filter, whiten
+from scd.models.series.whitening import DEPENDENT, FIT_SIZE, Floats, fit_filter, whiten
 
 BLOCK = 8
 """Steps between tests."""
@@ -29,6 +29,7 @@ SHAPE, JUMP = -1, -2
 _SPANS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192)  # in blocks
 _SCAN_EVERY = 2 * NODE
 LEAST_NODES = 4
+_YOUTH, _DEPENDENT_YOUTH = 48.0, 200.0
 _UNFITTED = 32  # the latest steps may belong to a change that is about to be found
 
 
@@ -39,6 +40,7 @@ class Tape(NamedTuple):
     fits: Floats
     sums: Floats
     squares: Floats
+    youth: Floats
     scratch: Floats
 
 
@@ -50,7 +52,8 @@ def empty_tape(channels: int, steps: int, block: int) -> tuple[Tape, Graph]:
         np.zeros((channels, FIT_SIZE)),
         np.zeros((channels, steps // block + 1, moments.COLUMNS)),
         np.zeros((channels, moments.FEATURES)),
-        np.zeros((3, steps + 128)),
+        np.full(channels, _YOUTH),
+        np.zeros((4, steps + 128)),
     )
     return tape, shapes.empty_graph(channels, steps)
 
@@ -83,6 +86,10 @@ def advance(tape: Tape, graph: Graph, rows: Floats, scores: Floats, alarm: float
                 continue
             if refit:
                 fit_filter(values[: max(size - _UNFITTED, LEAST)], tape.fits[channel], tape.scratch)
+                if tape.fits[channel, DEPENDENT]:
+                    tape.youth[channel] = _DEPENDENT_YOUTH
+                elif size > _DEPENDENT_YOUTH:
+                    tape.youth[channel] = _YOUTH
             summarise(tape, channel, 0 if refit else size - BLOCK, size, BLOCK)
             if not cursor[MUTED]:
                 best = _test(tape, graph, channel, best, alarm)
@@ -114,8 +121,10 @@ def _test(tape: Tape, graph: Graph, channel: int, best: float, alarm: float) -> 
         if span >= 8 and blocks % (span // 4):  # evidence over a long span builds up slowly
             continue
         at_least = max(best, alarm / 4)
-        evidence, test = contrast(sums, tape.squares[channel], fit, split, blocks, BLOCK, at_least)
-        if span * BLOCK == JUMP_STEPS and (leap := jump(tape.values[channel], sums, fit, split, BLOCK)) > evidence:
+        evidence, test = contrast(sums, tape.squares[channel], split, blocks, BLOCK, at_least, 2.0 + 8.0 * span / split)
+        evidence /= 1.0 + (tape.youth[channel] / (split * BLOCK)) ** 2
+        leap = jump(tape.values[channel], sums, fit, split, BLOCK) if span * BLOCK == JUMP_STEPS else 0.0
+        if leap > evidence:
             evidence, test = leap, JUMP
         if evidence > best:
             best, cursor[CHANNEL], cursor[SPLIT], cursor[TEST] = evidence, channel, split * BLOCK, test

@@ -25,6 +25,7 @@ from scd.models.series.tape import (
 )
 
 _PAUSE = 4  # blocks
+_FIRST_SPLIT = 80
 
 
 class Watcher:
@@ -33,18 +34,21 @@ class Watcher:
         self._width, self._alarm = width, alarm
         self._tape, self._graph = empty_tape(width, LENGTH, BLOCK)
         self.nbytes = sum(array.nbytes for array in (*self._tape, *self._graph))
+        self._tape.cursor[EARLIEST] = _FIRST_SPLIT
         self.armed = False
 
     def take(self, rows: Floats) -> Floats:
         """The score of each whole block of rows, up to the first alarm."""
         scores = np.empty(len(rows) // BLOCK)
         taken = advance(self._tape, self._graph, rows, scores, self._alarm)
-        self.armed = self.armed or bool(self._tape.cursor[SIZE] > LEAST)
+        self.armed = self.armed or bool(self._tape.cursor[SIZE] > _FIRST_SPLIT)
         return scores[:taken]
 
     def start(self, rows: Floats, open_steps: int) -> None:
         """Begin again from a context's rows. A change may be placed among the last `open_steps`, or later."""
+        youth = self._tape.youth
         self._tape, self._graph = empty_tape(self._width, LENGTH, BLOCK)
+        self._tape.youth[:] = youth
         size, cursor = min(len(rows), LENGTH) // BLOCK * BLOCK, self._tape.cursor
         cursor[MUTED] = size // BLOCK + 1
         advance(self._tape, self._graph, rows[len(rows) - size :].copy(), np.empty(size // BLOCK), math.inf)

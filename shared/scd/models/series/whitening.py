@@ -21,6 +21,7 @@ coefficient is in use."""
 
 CLIP = 3.0
 _SAMPLE = 31
+_WIDE, _TIGHT = 2.5, 1.0  # what counts as an outlier, in ranges of the middle five sixths
 _GOLDEN = 0.6180339887498949
 _UNIT_ROOT = 20.0  # a squared Dickey-Fuller statistic that a random walk next to never reaches
 
@@ -32,7 +33,7 @@ def fit_filter(values: Floats, fit: Floats, scratch: Floats) -> None:
     work, backward, sample = scratch[0, :size], scratch[1, :size], scratch[2, :_SAMPLE]
     for t in range(size):
         work[t] = values[t]
-    centre, spread = _winsorise(work, sample)
+    centre, spread = _winsorise(work, sample, _WIDE)
     unexplained = _burg(work, backward, fit)
     pull = 1.0
     for lag in range(ORDER):
@@ -40,7 +41,7 @@ def fit_filter(values: Floats, fit: Floats, scratch: Floats) -> None:
     if pull * pull * size < _UNIT_ROOT * unexplained:
         for t in range(size - 1):
             work[t] = values[t + 1] - values[t]
-        _winsorise(work[:-1], sample)
+        _winsorise(work[:-1], sample, _WIDE)
         _burg(work[:-1], backward[:-1], fit)
         for lag in range(ORDER, 0, -1):
             fit[lag] -= fit[lag - 1]
@@ -48,7 +49,7 @@ def fit_filter(values: Floats, fit: Floats, scratch: Floats) -> None:
     fit[CENTRE], fit[DEPENDENT] = centre, unexplained < 1.0
     for t in range(TAPS, size):
         work[t] = _residual(values, t, fit)
-    fit[OFFSET], noise = _winsorise(work[TAPS:], sample)
+    fit[OFFSET], noise = _winsorise(work[TAPS:], sample, _TIGHT)
     # Without a floor, the rounding errors of a noiseless signal would be watched as if they were data.
     fit[GAIN] = 1.0 / max(noise, 1e-4 * spread, 1e-13 * abs(centre), 1e-150)
 
@@ -71,7 +72,7 @@ def _residual(values: Floats, t: int, fit: Floats) -> float:
 
 
 @lean
-def _winsorise(values: Floats, sample: Floats) -> tuple[float, float]:
+def _winsorise(values: Floats, sample: Floats, width: float) -> tuple[float, float]:
     """Pull outliers in, subtract the mean, and return that mean and the standard deviation."""
     size = len(values)
     for i in range(_SAMPLE):
@@ -81,7 +82,7 @@ def _winsorise(values: Floats, sample: Floats) -> tuple[float, float]:
             i -= 1
         sample[i] = value
     median = sample[_SAMPLE // 2]
-    reach = 2.5 * (sample[-3] - sample[2]) or math.inf
+    reach = width * (sample[-3] - sample[2]) or math.inf
     total = squares = 0.0
     for t in range(size):
         values[t] = min(max(values[t] - median, -reach), reach)
