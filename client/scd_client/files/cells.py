@@ -28,7 +28,7 @@ class BadCell(Exception):
 
 
 def clean(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.rstrip("\0").strip())
 
 
 def is_missing(text: str) -> bool:

@@ -36,7 +36,7 @@ def open_table(source: Source, delimiter: str | None, mark: Mark | None, is_know
     blocks = chain([first], blocks)
     is_table = suffix in (".csv", ".tsv", ".tab")
     if suffix in (".jsonl", ".ndjson", ".json") or (not is_table and first.lstrip().startswith(('{"', '{ "'))):
-        return _from_chunks(*_read_json_lines(blocks))
+        return _from_chunks(*_read_json_lines(blocks, suffix == ".json"))
     return read_delimited(blocks, delimiter, mark, is_known, is_table)
 
 
@@ -112,7 +112,7 @@ def _unpacked(cells: Any) -> Cells:
     return cells
 
 
-def _read_json_lines(blocks: Iterator[str]) -> tuple[list[str] | None, Iterator[Chunk]]:
+def _read_json_lines(blocks: Iterator[str], may_be_document: bool) -> tuple[list[str] | None, Iterator[Chunk]]:
     groups = _json_values(blocks)
     head, head_rows = [], []
     for values, rows in groups:
@@ -120,6 +120,8 @@ def _read_json_lines(blocks: Iterator[str]) -> tuple[list[str] | None, Iterator[
         head_rows += rows
         if len(head) >= SAMPLE_ROWS:
             break
+    if may_be_document and len(head) == 1:
+        raise ScdError("is one JSON value; write one step a line, as JSON Lines")
     groups = chain([(head, head_rows)], groups)
     if not head or not isinstance(head[0], dict):
         return None, (Chunk([values], np.array(rows)) for values, rows in groups if values)

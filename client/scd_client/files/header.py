@@ -125,7 +125,7 @@ def _is_data(row: Row, width: int, figures: list[int]) -> bool:
         return False
     if width == 1:
         return is_figure(row[0]) or is_missing(row[0])
-    fitting = sum(is_figure(row[column]) or (bool(row[column]) and is_missing(row[column])) for column in figures)
+    fitting = sum(is_figure(row[column]) or _is_gap(row[column]) for column in figures)
     return 2 * fitting > len(figures) and bool(row[0] or not _counts_columns(row))
 
 
@@ -137,7 +137,12 @@ def _is_remark(row: Row, width: int, figures: list[int]) -> bool:
     """A row of units, say."""
     if width == 1:
         return not any(row) or row[0][0] in "(["
-    return not any(is_numeric(cell) for cell in row)
+    return not any(is_numeric(cell) or _is_gap(cell) for cell in row)
+
+
+def _is_gap(cell: str) -> bool:
+    """A mark for a missing number. A dash may as well say that a column has no unit."""
+    return bool(cell.strip("-")) and is_missing(cell)
 
 
 def _counts_columns(row: Row) -> bool:
@@ -151,7 +156,8 @@ def _find_header(
 ) -> int | None:
     if width == 1:
         return _find_lone_name(rows, filled, data, is_known)
-    if _counts_columns(rows[filled[0]]) and any("." in cell for index in filled[1:] for cell in rows[index]):
+    first, *later = (rows[index] for index in filled)
+    if _counts_columns(first) and later and all("." in cell for row in later for cell in row):
         return filled[0]
     above = [index for index in filled[:_LONGEST_PREAMBLE] if index < data]
 

@@ -63,13 +63,13 @@ class Scan:
     def check(self) -> None:
         """Read to the end, and feed nothing."""
         layout = None
-        for chunk, batch in self._batches():
+        for chunk, batch in self.batches():
             layout = layout or Layout.of(batch, self.kind)
             with self._naming_cell(chunk):
                 layout.conform(batch)
 
     def run(self, open_detector: Callable[[Kind], "AnyDetector"], hear: Callable[[Report], None]) -> None:
-        for chunk, batch in self._batches():
+        for chunk, batch in self.batches():
             detector = self.detector = self.detector or open_detector(self.kind)
             with self._naming_cell(chunk):
                 report = detector.feed(batch)
@@ -79,7 +79,7 @@ class Scan:
         if self.detector is None:
             raise ScdError(f"{self._source.name}: holds no steps")
 
-    def _batches(self) -> Iterator[tuple[Chunk, Batch]]:
+    def batches(self) -> Iterator[tuple[Chunk, Batch]]:
         with self._naming_source():
             for chunk in self._chunks:
                 yield chunk, self._reader.read(chunk)

@@ -1,0 +1,235 @@
+"""Reading files: what steps they give, and what is said of those that give none."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from scd import ScdError
+from scd.layout import Layout
+from scd.steps import FLAGS
+from scd_client.files import source
+from scd_client.files.scan import Reading, Scan
+from scd_client.files.values import NotSymbols
+
+MOVES = {
+    "states": [1, 2, 1],
+    "actions": ["left", "right", "left"],
+    "next_states": [2, 1, 2],
+    "rewards": [-1.5, 1234.25, 0],
+    "terminated": [False, True, False],
+}
+CLEAN = """time,state,action,next_state,reward,terminated
+10:00,1,left,2,-1.5,false
+10:01,2,right,1,1234.25,true
+10:02,1,left,2,0,false
+"""
+HEADER, BODY = CLEAN.split("\n", 1)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SENSOR = {"states": [[0], [0.5], [2]]}
+CHANNELS = {"states": [[0.5, 1], [1.5, 2], [0.25, 3]]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="log.csv", encoding="utf-8", **options):
+        path = tmp_path / name
+        if content is not None:
+            path.write_bytes(content.encode(encoding) if isinstance(content, str) else content)
+        try:
+            return steps_of(Scan(source.Source(path, encoding), Reading(**options)))
+        except NotSymbols:
+            return steps_of(Scan(source.Source(path, encoding), Reading(**options, kind="continuous")))
+
+    return read
+
+
+def steps_of(scan):
+    columns = {}
+    for _, batch in scan.batches():
+        batch = Layout.of(batch, scan.kind).conform(batch)
+        for name, column in (batch.data() | {name: batch.flag(bit) for name, bit in FLAGS.items()}).items():
+            columns.setdefault(name, []).extend(column.tolist())
+    return {name: column for name, column in columns.items() if name not in FLAGS or any(column)}
+
+
+SAVED = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r").rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "padded": CLEAN.replace(",", " , "),
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "decimal comma": EUROPEAN,
+    "thousands points": "sep=;\n" + EUROPEAN.replace("1234", "1.234"),
+    "thousands commas": CLEAN.replace("1234.25", '"1,234.25"').replace("-", "\u2212"),
+    "title": "My run,,,,,\n,,,,,\n" + CLEAN,
+    "export details": "Exported,2024\nRows,3\n\n" + CLEAN,
+    "units": f"{HEADER}\ns,-,-,-,points,-\n{BODY}",
+    "other names": "Time (s),States,ACTION,Next State,Rewards,Done\n" + BODY.replace("true", "1").replace("false", ""),
+    "gaps": CLEAN.replace("\n10:01", "\n  \n,,,,,\n\n10:01") + ",,,,,\n\n",
+    "totals": CLEAN + "Total,4,,5,1232.75,\n",
+    "trailing separators": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "whole floats": CLEAN.replace(",1,", ",1.0,").replace(",2,", ",2e0,"),
+    "notes": f"{HEADER},note\n" + BODY.replace("\n", ',"two,\nlines"\n'),
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+@pytest.mark.parametrize("block", [7, 2**20])
+def test_a_table_reads_the_same_however_it_was_saved(read, monkeypatch, content, block):
+    monkeypatch.setattr(source, "BLOCK_BYTES", block)
+    assert read(content) == MOVES
+
+
+def test_rows_may_span_blocks(read, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 37)
+    content = "step,action\r\n" + "".join(f'{step},"é,\r\n{step % 3}"\r\n' for step in range(200))
+    assert read(content) == {"actions": [f"é,\n{step % 3}" for step in range(200)]}
+    with pytest.raises(ScdError, match="row 202, column action: is empty"):
+        read(content + "200,\r\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.txt", "start\nb\nb\n", {"actions": ["start", "b", "b"]}),
+        ("a.csv", "start\nb\nb\n", {"actions": ["start", "b", "b"]}),
+        ("a.txt", "a\n1\n2\n3\nb\n4\n5\n", {"actions": ["a", 1, 2, 3, "b", 4, 5]}),
+        ("a.txt", "Action\nb\n\n b \n", {"actions": ["b", "b"]}),
+        ("a.txt", "login\naction\nlogout\n", {"actions": ["login", "action", "logout"]}),
+        ("a.log", 'GET /a, b\nsay "hi\nGET /a, b\n', {"actions": ["GET /a, b", 'say "hi', "GET /a, b"]}),
+        ("a.txt", "e\u0301\n\u00e9\nNone\n", {"actions": ["é", "é", "None"]}),
+        ("a.txt", "".join(f"{n}\n" for n in range(99)), {"actions": list(range(99))}),
+        ("a.txt", "(1, 2)\n(2, 3)\n", {"actions": [[1, 2], [2, 3]]}),
+        ("a.csv", "move\n1\n2\n1\n", {"actions": [1, 2, 1]}),
+        ("a.csv", "episode,step,action,reward\n0,0,a,1\n0,1,b,1\n", {"actions": ["a", "b"]}),
+        ("a.csv", "time,user,event\n1,ann,in\n2,bob,out\n", {"actions": ["in", "out"]}),
+        ("a.csv", "count\n" + "".join(f"{n}\n" for n in range(99)), {"states": [[n] for n in range(99)]}),
+        ("a.txt", "0\n0.5\n2\n", SENSOR),
+        ("a.csv", "value\n0\n0.5\n2\n", SENSOR),
+        ("a.csv", "Druck\n0\n0,5\n2\n", SENSOR),
+        ("a.csv", "My run\n\nlevel\n(mm)\n0\n0.5\n2\n", SENSOR),
+        ("a.csv", "Zeit,Druck,Notiz\n2024-01-01,0,a\n2024-01-02,0.5,\n2024-01-03,2,b\n", SENSOR),
+        ("a.csv", "Rate,100\n\nwhen,level\n10:00,0\n10:01,0.5\n10:02,2\n", SENSOR),
+        ("a.csv", "state\n1\n2\n", {"states": [[1], [2]]}),
+        ("a.csv", "0.5,1\n1.5,2\n0.25,3\n", CHANNELS),
+        ("a.csv", ",0,1\n0,0.5,1\n1,1.5,2\n2,0.25,3\n", CHANNELS),
+        ("a.csv", "0,1\n0.5,1\n1.5,2\n0.25,3\n", {"states": [[0, 1], *CHANNELS["states"]]}),
+        ("a.csv", "T,P\n0.5,1\n1.5,2\n0.25,3\n", CHANNELS),
+        ("a.txt", "# x y\n 5.0e-01  1\n1.5 2\n0.25\t3\n", CHANNELS),
+        ("a.jsonl", "[0.5, 1]\n[1.5, 2]\n\n[0.25, 3]", CHANNELS),
+        ("a.jsonl", '{"t": 0, "level": "0"}\n{"t": 1, "level": "0.5"}\n{"t": 2, "level": "2"}\n', SENSOR),
+        ("a", '{"action": 1}\n{"action": "1"}\n', {"actions": [1, "1"]}),
+        (
+            "a.csv",
+            "obs_10,obs_2,action,next_obs_2,next_obs_10,action_prob\n1,2,push,3,4.5,0.1\n",
+            {"states": [[2, 1]], "actions": ["push"], "next_states": [[3, 4.5]]},
+        ),
+        (
+            "a.csv",
+            'state,action,next_state\n"(1, 2)",0,[1 3]\n',
+            {"states": [[1, 2]], "actions": [0], "next_states": [[1, 3]]},
+        ),
+    ],
+)
+def test_what_is_watched(read, name, content, expected):
+    assert read(content, name) == expected
+
+
+def test_a_fraction_long_after_whole_numbers_makes_a_sensor(read, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 1000)
+    for tail in ("0.125", '"0,5"'):
+        values = read("value\n" + "0\n1\n" * 3000 + tail)["states"]
+        assert (len(values), values[-1]) == (6001, [0.125 if "." in tail else 0.5])
+
+
+def test_a_flag_may_first_be_written_late(read, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 100)
+    steps = read('{"action": 0}\n' * 200 + '{"action": 1, "terminated": true}\n', "a.jsonl")
+    assert steps["terminated"] == [False] * 200 + [True]
+
+
+def test_options_choose_columns_and_forms(read):
+    assert read(CLEAN, columns={"actions": "action"}) == {name: MOVES[name] for name in ("actions", "terminated")}
+    assert read(CLEAN.replace("action", "move"), columns={"actions": "move"}) == MOVES
+    assert read("x,j1,j2\n7,0.5,1\n7,1.5,2\n7,0.25,3\n", columns={"states": "j*"}) == CHANNELS
+    assert read("1,0.5\n2,1.5\n3,0.25\n", columns={"states": "2,1"}) == CHANNELS
+    assert read("1,5\n2,5\n", decimal=",") == {"states": [[1.5], [2.5]]}
+    assert read("1,5\n2,5\n", delimiter=",") == {"states": [[1, 5], [2, 5]]}
+    assert read("1.5\nnull\n2\n", kind="discrete") == {"actions": ["1.5", "null", 2]}
+    assert read(CLEAN.replace(",", "\t"), encoding="utf-16") == MOVES
+
+
+def test_binary_formats(read, tmp_path):
+    parquet.write_table(
+        pa.table(MOVES | {"actions": pa.array(MOVES["actions"]).dictionary_encode()}), tmp_path / "a.PARQUET"
+    )
+    assert read(None, "a.PARQUET") == MOVES
+    parquet.write_table(
+        pa.table({"time": np.arange(3).astype("M8[s]"), "state": CHANNELS["states"]}), tmp_path / "a.pq"
+    )
+    assert read(None, "a.pq") == CHANNELS
+    parquet.write_table(pa.table({"action": [1, None]}), tmp_path / "a.pq")
+    with pytest.raises(ScdError, match="row 2, column action: is missing"):
+        read(None, "a.pq")
+    for array, expected in [
+        (np.array(CHANNELS["states"], ">f4", order="F"), CHANNELS),
+        (np.array([0, 0.5, 2]), SENSOR),
+        (np.array([3, 1], np.uint8), {"actions": [3, 1]}),
+        (np.array([b"a", b"b"]), {"actions": ["a", "b"]}),
+        (np.rec.fromarrays(MOVES.values(), names=list(MOVES)), MOVES),
+    ]:
+        np.save(tmp_path / "a.npy", array)
+        assert read(None, "a.npy") == expected
+    for array, message in [
+        (np.array([[0.5, 1], [2, np.inf]]), "row 2, column 2: must be finite"),
+        (np.array([{}]), "not a .npy file of numbers or strings"),
+        (np.zeros((2, 2, 2)), "shape"),
+        (np.zeros((2, 300)), "too many"),
+        (np.zeros(0), "no steps"),
+    ]:
+        np.save(tmp_path / "a.npy", array)
+        with pytest.raises(ScdError, match=message):
+            read(None, "a.npy")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", CLEAN.replace("-1.5", "about 1"), "row 2, column reward: 'about 1' is not a number"),
+        ("a.csv", CLEAN.replace("-1.5", "NaN"), "row 2, column reward"),
+        ("a.csv", CLEAN.replace("-1.5", "(1.5)"), "row 2, column reward: '(1.5)' is not a number"),
+        ("a.csv", "Title\n\n" + CLEAN.replace("right", ""), "row 5, column action: is empty"),
+        ("a.csv", CLEAN.replace("01,2", "01,#REF!"), "row 3, column state: '#REF!'"),
+        ("a.csv", CLEAN.replace("true", "maybe"), "row 3, column terminated"),
+        ("a.csv", CLEAN.replace("\n10:01", "\n\n10:01").replace(",true", ""), "row 4 has 5 cells, not 6"),
+        ("a.csv", CLEAN.replace("time", "action"), "both look like actions"),
+        ("a.csv", "value\nn/a\n0.5\n1.5\n", "row 2, column value: 'n/a' is not a number"),
+        ("a.csv", "value\n0.5\noops\n1.5\n2.5\n", "row 3, column value: 'oops' is not a number"),
+        ("a.csv", "x,y\nbad,0.5\n1.5,2\n2.5,1\n", "row 2, column x"),
+        ("a.csv", "t;x\n0;1,234\n1;2,345\n", "row 2, column x: '1,234' could have a decimal or a thousands comma"),
+        ("a.csv", "t;x\n0;0,5\n1;0.5\n", "row 3, column x: '0.5' is not written with ','"),
+        ("a.csv", "0,5\n1,25\n", "row 1, column 1: '0,5' could be one number or two"),
+        ("a.csv", "state,action\n1,2\n", "no next_state column"),
+        ("a.csv", "who,what\nann,in\n", "name it with --actions or --states (its columns are 'who', 'what')"),
+        ("a.csv", HEADER, "holds no steps"),
+        ("a.csv", "", "holds no steps"),
+        ("a.csv", "action\né\n".encode("cp1252"), "--encoding"),
+        ("a.txt", "a\n" + "b" * 1001, "row 2, column 1: is over the symbol length limit"),
+        ("a.txt", "b" * 2**23, "has a line over the limit"),
+        ("a.jsonl", '{"action": 1}\n{"action": NaN}\n', "row 2, column 12"),
+        ("a.jsonl", '{"action": 1}\n\n{}\n', "row 3, column action: is missing"),
+        ("a.jsonl", '{"action": 1}\n2\n', "row 2 is not a JSON object"),
+        ("a.json", "[0, 1, 2]", "write one step a line"),
+        ("a.csv", "x,y\nn/a,n/a\n1.5,2\n2.5,1\n", "row 2, column x"),
+        ("a.parquet", "text", "a.parquet: "),
+        ("a.xlsx", "", "save the sheet as CSV"),
+        ("absent.csv", None, "absent.csv: No such file"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_what_cannot_be_read_is_named(read, name, content, message):
+    with pytest.raises(ScdError) as raised:
+        read(content, name)
+    assert message in str(raised.value)
