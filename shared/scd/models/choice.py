@@ -10,6 +10,10 @@ def model_for(layout: Layout, settings: Settings) -> Model:
         from scd.models.series import SeriesModel
 
         return SeriesModel(layout, settings)
+    if layout.kind == "continuous" and layout.is_transitions:
+        from scd.models.dynamics import DynamicsModel
+
+        return DynamicsModel(layout, settings)
     from scd.models.table import SequenceModel, TransitionModel
 
     return (TransitionModel if layout.is_transitions else SequenceModel)(layout, settings)

@@ -1,0 +1,138 @@
+"""Sparse least squares that rare outliers and sensor noise do not bias. Steps run along the last axis."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from scd.jit import inlined, kernel
+from scd.models.base import Floats
+from scd.models.dynamics.features import Indices
+
+RIDGE = 1e-7
+"""Per step. Keeps collinear terms solvable, and gives a step that breaks the collinearity a huge leverage."""
+MOST_CHOSEN = 40
+OUTLIER = 5.0
+"""In robust deviations."""
+ECHOES = ((-0.15, 0.4), (-0.33, 0.75))
+"""Below each lag-1 correlation of residuals, the share of one step's error that the next is taken to undo."""
+
+
+class Regression(NamedTuple):
+    chosen: Indices
+    weights: Floats
+    """One row for each chosen term, one column for each output."""
+    whitener: Floats
+    """Upper triangular. The squared length of terms @ whitener is a step's leverage."""
+    echoes: Floats
+    residuals: Floats
+
+
+def regress(terms: Floats, targets: Floats, forced: int, floors: Floats, continues: Floats) -> Regression:
+    """Fit all outputs on the first `forced` terms and whichever others earn their place."""
+    steps = targets.shape[1]
+    gram = _gram(terms)
+    cleaned = targets
+    for _ in range(4):
+        products = terms @ cleaned.T
+        squares = np.einsum("ij,ij->i", cleaned, cleaned)
+        chosen = select(gram, products, squares, floors**2 * steps, steps, forced)
+        whitener = np.linalg.inv(np.linalg.cholesky(gram[np.ix_(chosen, chosen)])).T
+        weights = whitener @ (whitener.T @ products[chosen])
+        values = terms[chosen]
+        fitted = weights.T @ values
+        errors = np.abs(targets - fitted)
+        sample = np.sort(errors[:, :: 1 + steps // 256], axis=1)
+        deviations = np.maximum(sample[:, sample.shape[1] * 4 // 5] / 1.28, floors)
+        wild = errors > OUTLIER * deviations[:, None]
+        if not wild.any():
+            break
+        cleaned = np.where(wild, fitted, targets)
+
+    # Noise on a sensor is in one step's target and, negated, in the next one's input. That biases least squares by
+    # an amount that depends on the policy, unless the echo is cancelled first.
+    plain = cleaned - fitted
+    residuals, echoes = targets - fitted, np.zeros(len(targets))
+    correlations = np.where(deviations > floors, lag_correlation(plain, continues), 0)
+    for below, echo in ECHOES:
+        noisy = correlations < min(below, -3 / math.sqrt(steps))
+        echoes[noisy] = echo
+    for echo in set(echoes[echoes > 0]):
+        noisy = echoes == echo
+        inputs, outputs = cancel_echo(values, continues, echo), cancel_echo(cleaned[noisy], continues, echo)
+        weights[:, noisy] = np.linalg.solve(_gram(inputs), inputs @ outputs.T)
+        residuals[noisy] = outputs - weights[:, noisy].T @ inputs + (targets - cleaned)[noisy]
+    return Regression(chosen, weights, whitener, echoes, residuals)
+
+
+def lag_correlation(residuals: Floats, continues: Floats) -> Floats:
+    lagged = (residuals[:, 1:] * residuals[:, :-1]) @ continues[1:] / (continues.sum() + 8)
+    return np.asarray(lagged / (np.mean(residuals**2, axis=1) + 1e-300))
+
+
+def _gram(terms: Floats) -> Floats:
+    gram = terms @ terms.T
+    gram.flat[:: len(gram) + 1] += RIDGE * terms.shape[1]
+    return gram
+
+
+@kernel
+def select(gram: Floats, products: Floats, squares: Floats, floors: Floats, steps: int, forced: int) -> Indices:
+    """Forward selection by a pivoted Cholesky factorisation: take the term that most improves some output.
+
+    A term's gain for an output is the fall in its residual sum of squares, over its residual variance plus its floor.
+    """
+    count, outputs = products.shape
+    most = min(count, forced + min(MOST_CHOSEN, max(0, steps - forced) // 5))
+    chosen, factor = np.empty(most, np.int64), np.empty((most, count))
+    norms, products, squares = np.empty(count), products.copy(), squares.copy()
+    for p in range(count):
+        norms[p] = gram[p, p]
+    for k in range(most):
+        best = k
+        if k >= forced:
+            best, gain = -1, 2 * math.log(count * outputs) + 4
+            for j in range(outputs):
+                variance = (max(squares[j], 0.0) + floors[j]) / (steps - k)
+                for p in range(forced, count):
+                    if norms[p] > 100 * RIDGE * steps and products[p, j] ** 2 > gain * variance * norms[p]:
+                        best, gain = p, products[p, j] ** 2 / (variance * norms[p])
+            if best < 0:
+                return chosen[:k]
+        chosen[k] = best
+        row, pivot = factor[k], math.sqrt(norms[best])
+        for p in range(count):
+            row[p] = gram[best, p] / pivot
+        for earlier in range(k):
+            other, share = factor[earlier], factor[earlier, best] / pivot
+            for p in range(count):
+                row[p] -= share * other[p]
+        for p in range(count):
+            norms[p] -= row[p] ** 2
+        for j in range(outputs):
+            explained = products[best, j] / pivot
+            squares[j] -= explained**2
+            for p in range(count):
+                products[p, j] -= explained * row[p]
+    return chosen
+
+
+@inlined
+def innovate(error: float, echo: float, last_error: float, last_precision: float) -> tuple[float, float]:
+    """One step of the exact filter for error[t] = e[t] - echo * e[t-1]: the innovation and its relative precision.
+
+    A trajectory starts with `last_precision` 0.
+    """
+    return error + echo * last_precision * last_error, 1 / (1 + echo * echo * (1 - last_precision))
+
+
+@kernel
+def cancel_echo(values: Floats, continues: Floats, echo: float) -> Floats:
+    out, last = np.empty(values.shape), np.zeros(len(values))
+    precision = 0.0
+    for at in range(values.shape[1]):
+        before = precision * continues[at]
+        for p in range(len(values)):
+            last[p], precision = innovate(values[p, at], echo, last[p], before)
+            out[p, at] = last[p] * math.sqrt(precision)
+    return out
