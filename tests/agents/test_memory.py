@@ -155,6 +155,18 @@ def test_an_agent_that_joins_late_starts_the_contexts_it_lacks():
     assert story.taught() == {3: [], 1: span(1000, 1020), 4: span(1020, 1030)}
 
 
+def test_a_world_may_reuse_its_buffer():
+    class Values(Diary):
+        def learn(self, state, *_):
+            self.entries.append(state[0])
+
+    story, buffer = Story(Values()), [0]
+    for step in range(10):
+        buffer[0] = step
+        story.memory.learn(buffer, 0, 0.0, buffer)
+    assert story.hear(NEW, 1, 5).taught() == {0: span(0, 5), 1: span(5, 10)}
+
+
 def test_without_history_it_only_switches():
     assert Story(history=0).until(50).hear(NEW, 1, 40).until(60).taught() == {0: span(0, 50), 1: span(50, 60)}
 

@@ -78,7 +78,7 @@ def test_forgetting_touches_only_the_models_experience_near_the_box():
     box = {"low": [2.5, -1.0], "high": [3.1, 1.0]}
     learner.forget([box | {"outputs": ["reward"]}])
     assert np.array_equal(learner.module, before)
-    learner.forget([box | {"outputs": [1]}])
+    learner.forget([box | {"outputs": ["state[1]"]}])
     changed = (learner.module != before).reshape(-1, 9, 9)
     rows, angles, velocities = (set(indices.tolist()) for indices in changed.nonzero())
     assert (min(rows), angles, velocities) == (networks.VARIANCE, {7, 8, 0}, {3, 4, 5})

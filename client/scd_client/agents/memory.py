@@ -1,6 +1,7 @@
 """Keeps a learner for each context, and applies verdicts to them."""
 
 from collections import deque
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
@@ -72,7 +73,7 @@ class ContextMemory(Generic[L]):
         self, state: Any, action: Any, reward: float, next_state: Any, terminated: bool = False, truncated: bool = False
     ) -> None:
         """Teach a step to the active learner. Pass every step that the detector gets."""
-        step = Transition(state, action, reward, next_state, terminated, truncated)
+        step = Transition(copy(state), copy(action), reward, copy(next_state), terminated, truncated)
         self.active.learn(*step)
         self._record(step, 1)
 
