@@ -55,7 +55,7 @@ def test_the_table_has_labels_and_regions_with_symbols_as_text(tmp_path):
         assert f"{event.changed_at} (day {event.changed_at})" in line
         assert event.verdict in line
     assert r"context 0, except action '[red]\x1b[31m' in state 5" in lines[-2]
-    assert lines[-1].startswith("3 changes in 2,400 steps")
+    assert lines[-1].endswith(f"changes in 2,400 steps, ending in context {events[-1].context}.")
 
 
 def test_a_sensor_that_starts_with_whole_numbers(tmp_path):

@@ -223,6 +223,8 @@ def test_binary_formats(read, tmp_path):
         ("a.jsonl", '{"action": 1}\n2\n', "row 2 is not a JSON object"),
         ("a.json", "[0, 1, 2]", "write one step a line"),
         ("a.csv", "x,y\nn/a,n/a\n1.5,2\n2.5,1\n", "row 2, column x"),
+        ("a.csv", 'value\n0.5\n\n""\n1.5\n', "row 4, column value: is empty"),
+        ("a.csv", "level\n" + "nan\n" * 60 + "0.5\n", "row 2, column"),
         ("a.parquet", "text", "a.parquet: "),
         ("a.xlsx", "", "save the sheet as CSV"),
         ("absent.csv", None, "absent.csv: No such file"),

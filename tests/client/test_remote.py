@@ -90,7 +90,7 @@ def test_async_client_answers_as_embedded(server_url, name):
             resumed = await client.stream(name)
             assert (await resumed.update(state=0, action="left", next_state=11, reward=-0.5)).steps == 2401
             assert (await resumed.report()).steps == 2401
-            assert len(await resumed.contexts()) == 3
+            assert [context.id for context in await resumed.contexts() if context.active] == [resumed.context]
             assert (await resumed.scores()).steps[0] == 0
             await client.delete(name)
             assert name not in [stream.name for stream in await client.streams()]

@@ -68,6 +68,8 @@ def _chunks(blocks: Iterator[str], shape: Shape, is_quoted: bool, may_sum: bool)
         count = len(columns[0]) + len(ragged)
         rows = np.delete(np.arange(row + 1, row + count + 1), [entry.number - 2 for entry in ragged])
         wanted = _wanted(columns, may_sum)
+        if shape.width == 1 and is_quoted and not wanted.all() and text.count("\n") == len(wanted):
+            wanted |= np.array(text.split("\n")[:-1], object) == '""'  # a missing value, not a blank line
         faults = [entry for entry in ragged if entry.text.strip(shape.delimiter + " \t")]
         if faults:
             wanted &= rows < row + faults[0].number - 1

@@ -116,8 +116,12 @@ def _usual_width(rows: list[Row]) -> int:
 
 
 def _figure_columns(rows: list[Row], width: int) -> list[int]:
-    body = rows[len(rows) // 2 :]
-    return [column for column in range(width) if 2 * sum(is_figure(row[column]) for row in body) > len(body)]
+    def holds_figures(column: int) -> bool:
+        cells = [row[column] for row in rows if not is_missing(row[column])]
+        body = cells[len(cells) // 2 :]
+        return 2 * sum(map(is_figure, body)) > len(body)
+
+    return list(filter(holds_figures, range(width)))
 
 
 def _is_data(row: Row, width: int, figures: list[int]) -> bool:
@@ -188,5 +192,7 @@ def _find_lone_name(rows: list[Row], filled: list[int], data: int, is_known: Cal
             return index
     above = [index for index in filled if index < data and counts[texts[index]] == 1 and texts[index][0] not in "(["]
     below = [text for index, text in texts.items() if index >= data]
-    is_numbers = all(map(is_figure, below)) or any(is_numeric(text) and not text.isdigit() for text in below)
+    is_numbers = all(is_figure(text) or is_missing(text) for text in below) or any(
+        is_numeric(text) and not text.isdigit() for text in below
+    )
     return above[-1] if above and below and is_numbers else None

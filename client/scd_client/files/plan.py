@@ -50,11 +50,15 @@ def role_of(name: str) -> str | None:
 
 def holds_numbers(sample: list[Any], is_text: bool) -> bool:
     """Whether most of the cells that hold anything are numbers or vectors."""
-    cells = [cell for cell in sample if cell is not None and not (isinstance(cell, str) and is_missing(cell))]
-    numbers = sum(
-        (is_text and is_numeric(cell)) if isinstance(cell, str) else not isinstance(cell, dict) for cell in cells
-    )
-    return 2 * numbers > len(cells)
+    votes = []
+    for cell in sample:
+        if not isinstance(cell, str):
+            votes += [] if cell is None else [isinstance(cell, int | float | list | tuple)]
+        elif is_text and cell.casefold() == "nan":
+            votes.append(True)
+        elif not is_missing(cell):
+            votes.append(is_text and is_numeric(cell))
+    return 2 * sum(votes) > len(votes)
 
 
 def make_plan(table: Table, chosen: Mapping[str, str]) -> Plan:
