@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 EXPERIMENTS = {
     "rooms": "scd_client.experiments.rooms:Rooms",
+    "options": "scd_client.experiments.options:Options",
     "ball": "scd_client.experiments.ball:Ball",
     "pendulum": "scd_client.experiments.pendulum:Pendulum",
 }

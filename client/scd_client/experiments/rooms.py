@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,6 +13,8 @@ from scd_client.experiments.base import Detectors, Experiment, Results, Trial
 from scd_client.experiments.scoring import detection
 from scd_client.grid import scenarios
 from scd_client.grid.agents import LEARNERS, tabular_agent
+from scd_client.grid.hierarchy import Hierarchical
+from scd_client.grid.learners import PrioritizedSweeping
 from scd_client.grid.maps import GridWorld
 from scd_client.worlds.schedule import Scheduled
 
@@ -56,9 +59,58 @@ class Rooms(Experiment):
         settings = {"inherit": options["inherit"], "epsilon": options["epsilon"], "seed": trial.seed}
         return tabular_agent(trial.agent, options["learner"], world, detectors, trial.check_every, **settings)
 
+    def play(self, trial: Trial, detectors: Detectors) -> Run:
+        agent = self.agent(trial, detectors)
+        views: dict[int, dict[str, Any]] = {}
+
+        def look(run: Run) -> None:
+            """At the end of a segment, note what the agent makes of its map."""
+            if len(run.episodes) % trial.options["episodes"] == 0 and agent.world.context not in views:
+                views[agent.world.context] = _view(agent)
+
+        run = agent.run(trial.seed, look)
+        run.extras["views"] = views
+        return run
+
     def measure(self, trial: Trial, run: Run) -> dict[str, float]:
         measures = {"avoidable_steps": sum(row["avoidable_steps"] for row in run.episodes if row["segment"])}
         return measures if trial.agent in UNTOLD else measures | detection(run)
 
     def plot(self, results: Results, folder: Path) -> None:
-        pass
+        from scd_client.experiments import plots
+
+        for scenario, runs in grouped(results):
+            (axes,) = plots.panels()
+            plots.curves(axes, runs, itemgetter("steps"), "steps to the goal")
+            axes.set_yscale("log")
+            plots.save(axes, folder / f"{scenario}-steps.png")
+        for trial, run in {(trial.scenario, trial.agent): (trial, run) for trial, run in reversed(results)}.values():
+            if trial.agent not in UNTOLD:
+                _plot_maps(trial, run, folder / f"{trial.scenario}-{trial.agent}-maps.png")
+
+
+def _view(agent: Agent) -> dict[str, Any]:
+    learner, start = agent.memory.active, agent.world.get_wrapper_attr("grid").start
+    verdict = next((event for event in reversed(agent.memory.events) if event.context == agent.memory.context), None)
+    route = learner.copy().route(start) if isinstance(learner, PrioritizedSweeping) else []
+    return {
+        "route": [start, *(outcome for _, _, outcome in route)],
+        "subgoals": learner.subgoals if isinstance(learner, Hierarchical) else (),
+        "region": {cell["state"] for cell in verdict.region if "state" in cell} if verdict else (),
+    }
+
+
+def _plot_maps(trial: Trial, run: Run, path: Path) -> None:
+    """Each true context, at the end of the first visit to it."""
+    from scd_client.experiments import plots
+    from scd_client.grid.drawing import draw_map, map_legend
+
+    segments = {each.context: each for each in schedule(trial.scenario, trial.seed, trial.options).segments}
+    views = run.extras["views"]
+    panels = plots.panels(1, len(views), size=(max(9, 3.3 * len(views)), 4))
+    for axes, (context, view) in zip(panels, views.items(), strict=True):
+        base = segments[context].base
+        title = plots.world_name(context) + ("" if base is None else f": {plots.world_name(base)}, changed in part")
+        draw_map(axes, segments[context].setting, title, base=None if base is None else segments[base].setting, **view)
+    map_legend(panels)
+    plots.save(panels[0], path)

@@ -19,15 +19,18 @@ _GROWTH = 0.02
 class Hierarchical(PrioritizedSweeping):
     """Prioritized sweeping over moves and options.
 
-    After each episode it looks for subgoals, and once their count is stable each gets an option. When it has to pick
-    at random, an option weighs `option_weight` of a move: taken as often as moves, options keep it in the doorways.
+    After each episode it looks for subgoals, and once their count is stable each gets an option. With no reward in
+    sight it draws at random, and an option weighs `option_weight` of a move: taken more often, options would keep it
+    in the doorways. Straight after an option it is `chain_weight`, so that it crosses a few rooms and then searches one.
     """
 
     _options_a_state = 8
 
-    def __init__(self, states: int, actions: int, *, option_weight: float = 0.02, **settings: Any) -> None:
+    def __init__(
+        self, states: int, actions: int, *, option_weight: float = 0.005, chain_weight: float = 3.0, **settings: Any
+    ) -> None:
         super().__init__(states, actions, **settings)
-        self.knowledge.mind["option_weight"] = option_weight
+        self.knowledge.mind["option_weight"], self.knowledge.mind["chain_weight"] = option_weight, chain_weight
         self._found: set[int] = set()
         self._counts: tuple[int, ...] = ()
         self._searched_at = self._revisions_searched = 0

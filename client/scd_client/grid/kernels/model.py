@@ -47,6 +47,7 @@ MIND = record(
     worst_reward="f8",
     goal_reward="f8",  # the latest reward that came with an ending
     option_weight="f8",
+    chain_weight="f8",
     budget="i8",
     recovery="i8",
     clock="i8",

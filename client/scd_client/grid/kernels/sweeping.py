@@ -49,13 +49,14 @@ def _wander(model: Model, state: int, dice: Dice) -> int:
     running = NONE if mind.pursued == NONE else option_to(model, state, mind.pursued)
     if running != NONE:
         return int(model.links[running].action)
+    weight = mind.chain_weight if mind.pursued == state else mind.option_weight
     mind.pursued = NONE
     chosen, total = below(dice, actions), float(actions)
     for index in range(state * row + actions, (state + 1) * row):
         link = model.links[index]
         if link.target != NONE:
-            total += mind.option_weight
-            if uniform(dice) * total < mind.option_weight:
+            total += weight
+            if uniform(dice) * total < weight:
                 chosen, mind.pursued = link.action, link.target
     return chosen
 
