@@ -85,6 +85,9 @@ class Judge:
     def _absorbs(self, chain: Chain, split: int, after_split: float) -> bool:
         """Whether the open change explains a second alarm too. If not, its steps before `split` are judged again."""
         self._take_back(chain, split)
+        if self.model.rules.additive and chain.region:
+            # The context just dropped had chosen its region with these very steps in view.
+            after_split = max(self._weigh(split, self.now, chain.previous).values())
         whole = self._weigh(chain.start, self.now, chain.previous)
         before = self._weigh(chain.start, split, chain.previous)
         if self.model.rules.additive:
@@ -129,7 +132,9 @@ class Judge:
 
         age = stop - chain.start
         chain.certain = lead(odds, chain.explanation) >= rules.certain
-        final = verdict is Verdict.NO_CHANGE or age >= rules.memory or (chain.certain and age >= rules.settle)
+        # A region can grow for as long as parts of the world go unvisited.
+        settled = chain.certain and age >= rules.settle and not region
+        final = settled or verdict is Verdict.NO_CHANGE or age >= rules.memory
         if not self.model.same_region(region, chain.region):
             chain.region, chain.region_since = region, age
         told = self.events[-1] if chain.told else None

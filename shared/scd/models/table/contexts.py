@@ -108,15 +108,13 @@ def refresh_novelty(slot: Any, kinds: int) -> None:
 
 
 @inlined
-def teach(table: Table, owner: int, step: Any, generalise: bool) -> None:
-    """Without `generalise`, the step changes its own row but not the context's novelty."""
+def teach(table: Table, owner: int, step: Any) -> None:
     slot, row, count = (
         table.slots[owner],
         table.rows[table.pairs[step.pair].cell, owner],
         table.counts[step.pair, owner],
     )
-    if generalise:
-        note_visit(slot, row, count == 0, 1)
+    note_visit(slot, row, count == 0, 1)
     if count == 0:
         note_escape(slot, row, step, 1)
     tally(row, count, 1)
@@ -134,11 +132,11 @@ def learn(table: Table, owner: int, start: int, stop: int) -> None:
         step = table.ring[time % MEMORY]
         step.owner = owner
         if trains(step):
-            teach(table, owner, step, True)
+            teach(table, owner, step)
 
 
 @lean
-def unlearn(table: Table, owner: int, start: int, stop: int, generalised: bool) -> None:
+def unlearn(table: Table, owner: int, start: int, stop: int) -> None:
     slot = table.slots[owner]
     for time in range(stop - 1, start - 1, -1):
         step = table.ring[time % MEMORY]
@@ -149,8 +147,7 @@ def unlearn(table: Table, owner: int, start: int, stop: int, generalised: bool) 
             tally(row, count, -1)
             if count == 0:
                 note_escape(slot, row, step, -1)
-            if generalised:
-                note_visit(slot, row, count == 0, -1)
+            note_visit(slot, row, count == 0, -1)
 
 
 @lean
@@ -170,5 +167,9 @@ def reset_scratch(table: Table) -> None:
     """Scratch holds no counts between calls, so this makes it a context that knows nothing."""
     slot = table.slots[0]
     slot.strange = slot.familiar = 0
+    slot.stored = 0
     for kinds in range(BUCKETS):
-        refresh_novelty(slot, kinds)
+        slot.updates[kinds] = 0
+        for bucket in range(kinds * BUCKETS, (kinds + 1) * BUCKETS):
+            slot.novel[bucket] = slot.exposure[bucket] = 0
+            slot.novelty[bucket] = _FIRST_NOVELTY[kinds]

@@ -117,7 +117,7 @@ class TableModel(Model):
 
     def place(self, earliest: int) -> int:
         steps = self.steps
-        start = max(earliest, steps - 2 * (steps - int(self.head["suspect_from"])) - 32)
+        start = max(earliest, steps - 4 * (steps - int(self.head["suspect_from"])) - 32)
         cells, work = np.empty(steps - start, np.int64), np.zeros((3, steps - start + len(self.table.slots)))
         return weigh.place(self.table, start, cells, work)
 
@@ -163,9 +163,7 @@ class TableModel(Model):
         if slot == len(self.table.slots):
             self._resize(len(self.table.cells), len(self.table.pairs), min(2 * slot, MAX_CONTEXTS + 1))
         self.slot_of[context] = slot
-        if base is None:
-            contexts.reset_scratch(self.table)
-        else:
+        if base is not None:
             self.table.cells["mark"][self._gains.cells[self._gains_over(base) > 1]] = 1
         contexts.inherit(self.table, slot, SCRATCH if base is None else self.slot_of[base])
         self.learn(context, start, stop)
@@ -174,7 +172,7 @@ class TableModel(Model):
         contexts.learn(self.table, self.slot_of[context], start, stop)
 
     def unlearn(self, context: int, start: int, stop: int) -> None:
-        contexts.unlearn(self.table, self.slot_of[context], start, stop, True)
+        contexts.unlearn(self.table, self.slot_of[context], start, stop)
 
     def drop(self, context: int) -> None:
         self.table.slots["stored"][self.slot_of.pop(context)] = False

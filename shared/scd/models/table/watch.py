@@ -44,7 +44,7 @@ _DECAY = (_KEEP ** np.arange(_FORGOTTEN + 1)[:, None] * (np.arange(_FORGOTTEN + 
 _LANE_WEIGHT = 1 / (LANES + LOCAL_LANES)
 _LOCAL_HAZARD = 0.05
 _HEAD_START = 256.0  # steps that tell nothing add no more than this to a statistic, so that quiet scores stay low
-_QUIET = 30.0
+_QUIET = 1.5 * _HEAD_START
 _ECHO_BET = 0.15
 _ECHO_KEEP = 1 - 1 / 32  # per 64 steps
 
@@ -133,11 +133,12 @@ def _challenge(table: Table, step: Any) -> float:
         (1 + doubt * sudden) / (1 + doubt),
     )
     local_ratios = (sudden, ratios[5], 0.5 * slow + 0.5 * ratios[1])
-    everywhere = here = 0.0
+    everywhere = here = here_before = 0.0
     for lane in range(LANES):
         head.lanes[lane] = _grown(head.lanes[lane], ratios[lane])
         everywhere += head.lanes[lane]
     for lane in range(LOCAL_LANES):
+        here_before += cell.lanes[lane]
         cell.lanes[lane] = min(_grown(cell.lanes[lane], local_ratios[lane]), 1e30)
         here += cell.lanes[lane]
 
@@ -145,7 +146,7 @@ def _challenge(table: Table, step: Any) -> float:
     everywhere = everywhere * lane_weight + stored * head.stored_weight
     if everywhere < _QUIET:
         head.quiet_at = head.steps
-    if here * lane_weight < _QUIET or cell.quiet_at == 0:
+    if here_before * lane_weight < _QUIET:
         cell.quiet_at = head.steps
     head.suspect_from = min(head.quiet_at, cell.quiet_at)
     return float(everywhere + here * lane_weight)
@@ -200,7 +201,7 @@ def _take(table: Table, state: int, action: int, next_state: int, reward: float,
         head.evidence = _challenge(table, step)
         _listen_for_echoes(table, step)
         if trains(step):
-            teach(table, head.active, step, True)
+            teach(table, head.active, step)
 
     head.history = next_history(head.history, action, flags)
     head.place = 0 if flags & (TERMINATED | TRUNCATED) else head.place + 1

@@ -7,22 +7,26 @@ from numpy.typing import NDArray
 
 from scd.jit import inlined, lean
 from scd.models.base import Floats
-from scd.models.table.arrays import BUCKETS, MEMORY, SCRATCH, Table
-from scd.models.table.contexts import predict, teach, trains, unlearn
+from scd.models.table.arrays import MEMORY, SCRATCH, Table
+from scd.models.table.contexts import predict, reset_scratch, teach, trains, unlearn
 
 Integers = NDArray[np.int64]
 
 # Dirichlet priors for a redrawn cell, from peaked to flat and then open: the weight of each outcome that the cell is
 # known to have, and that of all others together.
 _DIRICHLET = np.array([[0.05, 0.02], [0.5, 0.02], [3.0, 0.05], [20.0, 0.1], [0.3, 1.5]])
-PRIORS = len(_DIRICHLET) + 1  # and the previous context's own habits of novelty
-_PLACING_PRIORS = (0.2, 2.5)
+PRIORS = len(_DIRICHLET) + 2  # and a context that knows nothing, or only how novel the previous one was
 _PLACING_SHARE = 0.05
 
 
 @inlined
 def _softplus(value: float) -> float:
     return value if value > 30 else math.log1p(math.exp(value))
+
+
+@inlined
+def _dirichlet(each: float, rest: float, total: float, count: float, outcomes: int, strange: bool) -> float:
+    return (rest if strange else count + each) / (total + each * outcomes + rest)
 
 
 @lean
@@ -58,11 +62,9 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
         cell = table.pairs[step.pair].cell
         row, count, index = table.rows[cell, SCRATCH], table.counts[step.pair, SCRATCH], table.cells[cell].mark - 1
         if step.outcomes > 0:
-            sparse, flat = 0.4, 0.2
-            if not step.strange:
-                sparse = (count + _PLACING_PRIORS[0]) / (row.total + _PLACING_PRIORS[0] * step.outcomes)
-                flat = (count + _PLACING_PRIORS[1]) / (row.total + _PLACING_PRIORS[1] * step.outcomes)
-            sparse, flat = math.log(sparse / step.chance), math.log(flat / step.chance)
+            unheard = step.strange and count == 0
+            sparse = math.log(_dirichlet(0.2, 0.5, row.total, count, step.outcomes, unheard) / step.chance)
+            flat = math.log(_dirichlet(2.5, 0.1, row.total, count, step.outcomes, unheard) / step.chance)
             whole_sparse, whole_flat = whole_sparse + sparse, whole_flat + flat
             part -= _softplus(log_odds + max(work[0, index], work[1, index]))
             work[0, index] += sparse
@@ -88,10 +90,9 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
 
 
 @lean
-def _fit(table: Table, owner: int, start: int, stop: int, fit: Floats, dirichlet: Floats) -> None:
+def _fit(table: Table, owner: int, start: int, stop: int, fit: Floats, dirichlet: Floats, with_dirichlet: bool) -> None:
     """Add up, by marked cell, the log-likelihood of a run under a context that learns from it as it goes."""
     slot = table.slots[owner]
-    strange, familiar = slot.strange, slot.familiar
     for time in range(start, stop):
         step = table.ring[time % MEMORY]
         if step.pair < 0:
@@ -99,15 +100,13 @@ def _fit(table: Table, owner: int, start: int, stop: int, fit: Floats, dirichlet
         cell = table.pairs[step.pair].cell
         row, count, index = table.rows[cell, owner], table.counts[step.pair, owner], table.cells[cell].mark - 1
         fit[index] += math.log(predict(slot, row, count, step.outcomes, step.strange))
-        if owner == SCRATCH:
+        if with_dirichlet:
             for prior in range(len(_DIRICHLET)):
                 each, rest = _DIRICHLET[prior, 0], _DIRICHLET[prior, 1]
-                weight = rest if step.strange else count + each
-                dirichlet[prior, index] += math.log(weight / (row.total + each * step.outcomes + rest))
+                dirichlet[prior, index] += math.log(_dirichlet(each, rest, row.total, count, step.outcomes, step.strange))
         if trains(step):
-            teach(table, owner, step, False)
-    unlearn(table, owner, start, stop, False)
-    slot.strange, slot.familiar = strange, familiar
+            teach(table, owner, step)
+    unlearn(table, owner, start, stop)
 
 
 @lean
@@ -145,11 +144,12 @@ def weigh(
     `work` is zero, with a column for each cell. It ends with a row for each owner, after PRIORS + 1 others: what each
     cell gains by being redrawn, or -inf where the owner had never been.
     """
-    head, scratch = table.head[0], table.slots[SCRATCH]
+    head = table.head[0]
     found = _mark_cells(table, start, stop, cells)
-    for bucket in range(BUCKETS * BUCKETS):
-        scratch.novelty[bucket] = table.slots[owners[0]].novelty[bucket]
-    _fit(table, np.int64(SCRATCH), start, stop, work[PRIORS - 1], work)
+    _fit(table, np.int64(SCRATCH), start, stop, work[PRIORS - 1], work, np.bool_(True))
+    table.slots[SCRATCH] = table.slots[owners[0]]
+    _fit(table, np.int64(SCRATCH), start, stop, work[PRIORS - 2], work, np.bool_(False))
+    reset_scratch(table)
     redrawn, fresh = work[PRIORS], totals[2]
     for index in range(found):
         for prior in range(PRIORS):
@@ -159,7 +159,7 @@ def weigh(
 
     for number in range(len(owners)):
         gains, known, tested = work[PRIORS + 1 + number], 0.0, 0
-        _fit(table, owners[number], start, stop, gains, work)
+        _fit(table, owners[number], start, stop, gains, work, np.bool_(False))
         for index in range(found):
             fit, visited = gains[index] / head.temper, table.rows[cells[index], owners[number]].total > 0
             known, tested = known + fit, tested + visited
