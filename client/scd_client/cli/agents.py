@@ -93,13 +93,11 @@ def experiment(
 
 def demo(out: Annotated[Path, Option(metavar="DIR", help="For the plots.")] = Path("results/demo")) -> None:
     """Start a server, run three agents against it, show their verdicts and save plots."""
-    from tempfile import TemporaryDirectory
-
     from scd_client.experiments.console import say
     from scd_client.experiments.demo import show
     from scd_server.process import ServerProcess
 
-    with _output(out) as folder, TemporaryDirectory() as scratch, ServerProcess(Path(scratch, "demo.db")) as server:
+    with _output(out) as folder, ServerProcess() as server:
         say(f"Started a server at {server.url}. The agents run in this process, and are not told of any change.")
         show(server.url, folder)
 
