@@ -8,6 +8,7 @@ from scd.verdicts import Verdict
 
 # Given that something changed: the prior chance of each kind of change.
 _RETURN, _NEW, _PART_OF_PREVIOUS, _PART_OF_OTHER = 0.5, 0.2, 0.25, 0.05
+_TOSS_UP = 2.0  # nats
 
 
 class Explanation(NamedTuple):
@@ -49,7 +50,22 @@ def best(odds: Odds) -> Explanation:
     return max(odds, key=odds.__getitem__)
 
 
+def is_toss_up(odds: Odds) -> bool:
+    """Whether the best explanation is barely ahead of one with another verdict."""
+    leader = best(odds)
+    return any(value > odds[leader] - _TOSS_UP for rival, value in odds.items() if rival.verdict is not leader.verdict)
+
+
 def lead(odds: Odds, explanation: Explanation) -> float:
-    """Nats ahead of the nearest rival. A stored context's own variants are not its rivals: no data rules them out."""
-    variant = None if explanation.makes_context else Explanation(Verdict.PARTIAL_CHANGE, explanation.context)
-    return odds[explanation] - max(value for rival, value in odds.items() if rival not in (explanation, variant))
+    """Nats ahead of the nearest rival.
+
+    Partial changes shade into their base and into a new context, so no amount of data makes them distant rivals.
+    """
+    rivals = (
+        value
+        for rival, value in odds.items()
+        if rival != explanation
+        and not (rival.makes_context and explanation.makes_context)
+        and rival != (Verdict.PARTIAL_CHANGE, explanation.context)
+    )
+    return odds[explanation] - max(rivals)

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from scd.explanations import Explanation, Odds, best, lead, odds_of, unchanged
+from scd.explanations import Explanation, Odds, best, is_toss_up, lead, odds_of, unchanged
 from scd.models.base import NEVER, Floats, Model, State
 from scd.verdicts import Event, Region, Verdict
 
@@ -16,10 +16,12 @@ class Chain:
     """One change whose verdict is still open to revision. Steps are counted as the model counts them."""
 
     start: int
+    alarm: int
     previous: int
     explanation: Explanation
     made: int | None = None
     """The number of the context that this change made, if it made one."""
+    due: int = NEVER
     told: bool = False
     certain: bool = False
     region: Region = field(default_factory=list)
@@ -40,6 +42,8 @@ class Judge:
         """Steps of the stream that the model never took, because it was rebuilt from a part of the record."""
         self.earliest = 1
         self.due = NEVER
+        self.suspect: int | None = None
+        """Where a change began whose verdict waits for one more step."""
         self.chain: Chain | None = None
 
     def take(self, rows: Any, scores: Floats) -> None:
@@ -53,51 +57,64 @@ class Judge:
 
     def attend(self, score: float) -> None:
         """Act on the step that the model took last."""
-        if score >= 1:
+        if score >= 1 or self.suspect is not None:
             self._hear_alarm()
         elif self.now >= self.due:
             self._review()
 
     def _hear_alarm(self) -> None:
-        if self.chain and self.now - self.chain.start > self.model.rules.memory:
+        rules = self.model.rules
+        if self.chain and self.now - self.chain.start > rules.memory:
             self._close()
-        active = self.contexts[0]
-        split = self.model.place(min(self.now - 1, max(self.earliest, self.now - self.model.rules.memory)))
-        self.model.unlearn(active, split, self.now)
-        odds = self._weigh(split, self.now, active)
-        if self.chain and self._stands(odds):
-            if self._absorbs(self.chain, split, max(odds.values())):
+        split = self.suspect
+        if split is None:
+            split = self.model.place(min(self.now - 1, max(self.earliest, self.now - rules.memory)))
+        self.suspect = None
+        self.model.unlearn(self.contexts[0], split, self.now)
+        odds = self._weigh(split, self.now, self.contexts[0])
+        if self._stands(odds) and self.now - split < rules.patience and is_toss_up(odds):
+            self.suspect = split
+        elif self.chain and self._stands(odds):
+            if self._absorbs(self.chain, split, odds):
                 return
             odds = self._weigh(split, self.now, self.contexts[0])
-        if self._stands(odds):
-            self.chain = Chain(split, self.contexts[0], best(odds))
+        if self._stands(odds) and self.suspect is None:
+            self.chain = Chain(split, self.now, self.contexts[0], best(odds))
             self.earliest = split + 1
             self._conclude(self.chain, odds, self.now, afresh=True)
             return
         self.model.learn(self.contexts[0], split, self.now)
         self.model.activate(self.contexts[0], afresh=False)
+        self.due = self.now + 1 if self.suspect is not None else self.chain.due if self.chain else NEVER
         if self.now >= self.due:
             self._review()
 
     def _stands(self, odds: Odds) -> bool:
         return max(odds.values()) - odds[unchanged(self.contexts[0])] > self.model.rules.gate * self.log_patience
 
-    def _absorbs(self, chain: Chain, split: int, after_split: float) -> bool:
+    def _absorbs(self, chain: Chain, split: int, after: Odds) -> bool:
         """Whether the open change explains a second alarm too. If not, its steps before `split` are judged again."""
+        rules, returned = self.model.rules, not best(after).makes_context
         self._take_back(chain, split)
-        if self.model.rules.additive and chain.region:
+        if rules.additive and chain.region:
             # The context just dropped had chosen its region with these very steps in view.
-            after_split = max(self._weigh(split, self.now, chain.previous).values())
+            after = self._weigh(split, self.now, chain.previous)
         whole = self._weigh(chain.start, self.now, chain.previous)
         before = self._weigh(chain.start, split, chain.previous)
-        if self.model.rules.additive:
-            two_changes = max(before.values()) - math.log(self.now - chain.start) - self.model.rules.margin
-            if max(whole.values()) >= two_changes + after_split:
+        if not rules.additive:
+            if before.get(best(whole), -math.inf) >= max(before.values()) - rules.margin:
                 chain.explanation = best(whole)
-                self._conclude(chain, self._weigh(chain.start, self.now, chain.previous), self.now, afresh=True)
+        elif not (returned and best(whole) == chain.explanation):
+            one_change = max(whole.values()) + math.log(self.now - chain.start) + rules.margin
+            if split < chain.alarm and max(before.values()) - before[unchanged(chain.previous)] < rules.margin:
+                # The same change, placed too early.
+                self.model.learn(chain.previous, chain.start, split)
+                chain.start, self.earliest, one_change = split, split + 1, math.inf
+            if one_change >= max(before.values()) + max(after.values()):
+                whole = self._weigh(chain.start, self.now, chain.previous)
+                chain.explanation = best(whole)
+                self._conclude(chain, whole, self.now, afresh=True)
                 return True
-        elif before.get(best(whole), -math.inf) >= max(before.values()) - self.model.rules.margin:
-            chain.explanation = best(whole)
         self._conclude(chain, before, split, afresh=False)
         return False
 
@@ -161,7 +178,7 @@ class Judge:
         next_age = max(age + rules.first_review, int(age * rules.review_growth))
         if chain.certain and chain.made is None:
             next_age = max(next_age, rules.settle)
-        self.due = chain.start + min(next_age, rules.memory)
+        self.due = chain.due = chain.start + min(next_age, rules.memory)
 
     def _describe(self, chain: Chain, stop: int) -> tuple[Verdict, int | None, Region]:
         verdict, base = chain.explanation
@@ -206,7 +223,7 @@ class Judge:
             self.chain = Chain(**chain | {"explanation": Explanation(Verdict(verdict), context)})
 
 
-_KEPT = ("contexts", "candidates", "next_context", "now", "unseen", "earliest", "due")
+_KEPT = ("contexts", "candidates", "next_context", "now", "unseen", "earliest", "due", "suspect")
 
 
 def _chain_state(chain: Chain) -> State:

@@ -52,6 +52,8 @@ class Rules(NamedTuple):
     """How many contexts can be stored, 3 at least. Beyond it the least recently active is retired."""
     additive: bool = False
     """Whether weighings are true log-likelihoods, so that those of consecutive runs add up."""
+    patience: int = 0
+    """A change that is fewer steps old than this waits for another step while its verdict is a toss-up."""
     first_review: int = 8
     """The least number of steps between reviews of an open verdict."""
     review_growth: float = 1.5

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scd.jit import inlined, lean
 
 MEMORY = 1 << 14
-LANES, LOCAL_LANES, TRACKERS = 8, 3, 3
+LANES, LOCAL_LANES, TRACKERS = 8, 3, 2
 ECHOES = 1 << 12
 BUCKETS = 16
 EXACT_REWARDS = 6
@@ -66,10 +66,14 @@ CELL = _record(
     ("quiet_at", "i8"),
     ("lanes", "f4", LOCAL_LANES),
     ("tracked", "f4", TRACKERS),
+    ("run_gain", "f4"),  # what a learner that started afresh `run` visits ago has won since
+    ("run", "i4"),
     ("outcomes", "i4"),  # distinct ones seen here under any context
     ("mark", "i4"),  # scratch: 1 + its index among the cells of a run of steps
 )
-PAIR = _record(("key", "i8"), ("outcome", "i8"), ("clock", "i8"), ("tracked", "f4", TRACKERS), ("cell", "i4"))
+PAIR = _record(
+    ("key", "i8"), ("outcome", "i8"), ("clock", "i8"), ("tracked", "f4", TRACKERS), ("run", "i4"), ("cell", "i4")
+)
 ROW = _record(("total", "f8"), ("squares", "f8"), ("scale", "f4"), ("floor", "f4"), ("kinds", "i4"), ("bucket", "i4"))
 SLOT = _record(
     ("evidence", "f8"),

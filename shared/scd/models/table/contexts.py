@@ -26,7 +26,7 @@ _KIND_BUCKETS = (
 _REPEAT_BUCKETS = np.log2(np.arange(1, 2 ** (BUCKETS - 1) + 1)).astype(np.uint8)
 _FIRST_NOVELTY = 0.5 + 0.5 * _KIND_EDGES
 # The exposure after which rows without any escape are more likely closed than merely lucky.
-_CLOSED_AFTER = np.where(_KIND_EDGES == 1, 10.0, 40.0)
+_CLOSED_AFTER = 40.0
 
 
 @inlined
@@ -66,7 +66,7 @@ def tally(row: Any, count: float, change: int) -> None:
     kinds, total = row.kinds, row.total
     repeats = min(int(total) - kinds, len(_REPEAT_BUCKETS) - 1)
     row.bucket = _KIND_BUCKETS[min(kinds, len(_KIND_BUCKETS) - 1)] * BUCKETS + _REPEAT_BUCKETS[repeats]
-    expected, spread = (kinds - 1) * total, kinds * row.squares - total * total
+    expected, spread = (kinds - 1) * (total - kinds), kinds * row.squares - total * total
     shrink = expected / spread if spread > expected else 1.0
     row.scale, row.floor = (1 - shrink) / total, shrink / kinds
 
@@ -104,7 +104,7 @@ def refresh_novelty(slot: Any, kinds: int) -> None:
         novel, exposure = novel + slot.novel[bucket], exposure + slot.exposure[bucket]
     if novel <= 0:
         for bucket in range(kinds * BUCKETS, (kinds + 1) * BUCKETS):
-            slot.novelty[bucket] = novelty * _CLOSED_AFTER[kinds] / (_CLOSED_AFTER[kinds] + max(0.0, exposure))
+            slot.novelty[bucket] = novelty * (_CLOSED_AFTER / (_CLOSED_AFTER + max(0.0, exposure))) ** 2
 
 
 @inlined

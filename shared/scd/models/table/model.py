@@ -77,6 +77,9 @@ class TableModel(Model):
             settle=_VISITS_TO_SETTLE * max(4, int(self.head["cells"])),
             contexts=min(MAX_CONTEXTS, _MOST_COUNTS // len(self.table.pairs) - 1),
             additive=True,
+            patience=3,
+            certain=9.0,
+            review_growth=2.0,
         )
 
     @property

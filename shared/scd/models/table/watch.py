@@ -38,10 +38,11 @@ from scd.steps import TERMINATED, TRUNCATED
 LAST_PLACE = 1 << 12
 WARM_UP = 48
 
-_KEEP = np.array([0.7, 0.93, 0.988])  # each tracker's forgetting factor, per visit to its cell
+_KEEP = np.array([0.9, 0.988])  # each tracker's forgetting factor, per visit to its cell
 _FORGOTTEN = 1023
 _DECAY = (_KEEP ** np.arange(_FORGOTTEN + 1)[:, None] * (np.arange(_FORGOTTEN + 1) < _FORGOTTEN)[:, None]).copy()
 _LANE_WEIGHT = 1 / (LANES + LOCAL_LANES)
+_LONGEST_RUN = 64
 _LOCAL_HAZARD = 0.05
 _HEAD_START = 256.0  # steps that tell nothing add no more than this to a statistic, so that quiet scores stay low
 _QUIET = 1.5 * _HEAD_START
@@ -97,12 +98,14 @@ def _challenge(table: Table, step: Any) -> float:
     cell, active, row = table.cells[pair.cell], table.slots[head.active], table.rows[pair.cell, head.active]
     count, chance = table.counts[step.pair, head.active], step.chance
     if cell.epoch != head.epoch:
-        cell.epoch, cell.clock = head.epoch, cell.clock + _FORGOTTEN
+        cell.epoch, cell.clock, cell.run = head.epoch, cell.clock + _FORGOTTEN, 0
         for lane in range(LOCAL_LANES):
             cell.lanes[lane] = 0
         for tracker in range(TRACKERS):
             cell.tracked[tracker] = 0
-    fast, medium, slow = _track(cell, pair, 0, chance), _track(cell, pair, 1, chance), _track(cell, pair, 2, chance)
+    medium, slow = _track(cell, pair, 0, chance), _track(cell, pair, 1, chance)
+    if cell.clock - pair.clock >= cell.run:
+        pair.run = 0
     cell.clock += 1
     pair.clock = cell.clock
 
@@ -120,7 +123,11 @@ def _challenge(table: Table, step: Any) -> float:
     escape = escape_chance(active, row)
     flat = (1 - escape) / (row.kinds * chance) if count > 0 else 1.0
     escaped = 0.0 if count > 0 else 1 / escape
-    sudden = 0.5 * fast + 0.3 * flat + 0.2 * escaped
+    prior = 1 + 0.5 * math.sqrt(row.kinds)
+    sudden = (pair.run / chance + prior * (0.75 * flat + 0.25 * escaped)) / (cell.run + prior)
+    cell.run_gain = min(cell.run_gain * sudden, 1e30) if cell.run else sudden
+    cell.run = cell.run + 1 if cell.run_gain > 1 and cell.run < _LONGEST_RUN else 0
+    pair.run += 1
     doubt = _LOCAL_HAZARD * (cell.lanes[0] + 1)
     ratios = (
         flat,

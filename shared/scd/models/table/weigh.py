@@ -103,7 +103,9 @@ def _fit(table: Table, owner: int, start: int, stop: int, fit: Floats, dirichlet
         if with_dirichlet:
             for prior in range(len(_DIRICHLET)):
                 each, rest = _DIRICHLET[prior, 0], _DIRICHLET[prior, 1]
-                dirichlet[prior, index] += math.log(_dirichlet(each, rest, row.total, count, step.outcomes, step.strange))
+                dirichlet[prior, index] += math.log(
+                    _dirichlet(each, rest, row.total, count, step.outcomes, step.strange)
+                )
         if trains(step):
             teach(table, owner, step)
     unlearn(table, owner, start, stop)
