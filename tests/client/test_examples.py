@@ -1,0 +1,25 @@
+"""Every program in examples/ runs, and finds what it sets out to."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+EXPECTED = {
+    "event_log.py": [r"step 20\d\d: (new_context|partial_change)", r"step 40\d\d: known_context, now context 0"],
+    "pendulum_gravity.py": [r"step 30\d\d: (new_context|partial_change)", r"step 60\d\d: known_context, now context 0"],
+    "own_learner.py": [r"lake A: context 0, [0-2] of 150", r"lake B: context [1-9], [0-2] of 150"],
+    "async_sensors.py": [r"pump 1: \w+ since step (9|10)\d\d", r"pump 2: \w+ since step (19|20)\d\d"],
+}
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
+def test_example(path, server_url, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [str(path), server_url])
+    runpy.run_path(str(path), run_name="__main__")
+    printed = capsys.readouterr().out
+    for pattern in EXPECTED[path.name]:
+        assert re.search(pattern, printed), printed
