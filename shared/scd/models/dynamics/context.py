@@ -21,7 +21,7 @@ class Context:
         self._history = history
         self.exemplars = history.run(0, 0).copy()
         self.fit: Fit | None = None
-        self.waiting = self.stop = waiting
+        self.born = self.waiting = self.stop = waiting
         """The steps from `waiting` to `stop` are this context's, but not yet among its exemplars."""
         self.taught = self.fitted = 0
         """How many steps it has been given: before `waiting`, and when it was last fitted."""
@@ -65,7 +65,7 @@ class Context:
 
     @property
     def _least(self) -> int:
-        return 12 + 2 * self._history.inputs
+        return 48 + 3 * self._history.inputs
 
     def _refit(self) -> None:
         self.fit, self.fitted = None, 0
@@ -87,7 +87,7 @@ class Context:
         return np.minimum(rows, len(self.exemplars) - 1)
 
     def state(self) -> State:
-        counts = [self.waiting, self.stop, self.taught, self.fitted]
+        counts = [self.born, self.waiting, self.stop, self.taught, self.fitted]
         return {"exemplars": self.exemplars, "fit": self.fit and self.fit._asdict(), "counts": counts}
 
     @classmethod
@@ -95,7 +95,7 @@ class Context:
         context = cls(history)
         context.exemplars = np.array(state["exemplars"])
         context.fit = Fit(**{name: np.array(part) for name, part in state["fit"].items()}) if state["fit"] else None
-        context.waiting, context.stop, context.taught, context.fitted = state["counts"]
+        context.born, context.waiting, context.stop, context.taught, context.fitted = state["counts"]
         return context
 
 

@@ -20,7 +20,7 @@ from scd.models.base import Floats
 from scd.models.dynamics.features import CENTRE, COLUMN, FARTHEST, GAIN, IS_WRAP, VALUE, Indices, set_factors
 from scd.models.dynamics.fit import COUPLED, ECHO, IS_STEADY, LONER, ROLE, SLACK, Fit
 from scd.models.dynamics.history import BACK, REACH
-from scd.models.dynamics.patches import AXIS, CUT, MISFIT, VARIANCE
+from scd.models.dynamics.patches import AXIS, DISTRICT, LOWER, MISFIT, PATCH, VARIANCE
 from scd.models.dynamics.regression import innovate
 
 CAP = 3.0
@@ -54,7 +54,7 @@ class Evidence(NamedTuple):
     def against(cls, fit: Fit) -> "Evidence":
         outputs = fit.outputs.shape[1]
         sums = np.zeros((outputs, SHIFTS + 4 * (1 + len(fit.axes))))
-        return cls(sums, np.zeros((len(fit.splits), outputs, LOCAL)), np.zeros((REACH, outputs, 3)), np.zeros(3))
+        return cls(sums, np.zeros((len(fit.nodes), outputs, LOCAL)), np.zeros((REACH, outputs, 3)), np.zeros(3))
 
     @property
     def price(self) -> float:
@@ -68,7 +68,7 @@ class Evidence(NamedTuple):
 @inlined
 def _raised(total: float, ratio: float, weight: float, trust: float) -> float:
     """A step in a place that the context hardly knows can count against it, but hardly for it."""
-    return max(0.0, total + weight * min(ratio, CAP) * (1.0 if ratio > 0 else trust))
+    return max(0.0, total + weight * (min(ratio, CAP * (0.25 + 0.75 * trust)) if ratio > 0 else ratio * trust))
 
 
 @inlined
@@ -94,8 +94,8 @@ def gather(
     weights: Floats,
     axes: Indices,
     directions: Floats,
-    splits: Floats,
-    leaves: Indices,
+    nodes: Indices,
+    cuts: Floats,
     maps: Floats,
     errors: Floats,
     sums: Floats,
@@ -123,10 +123,10 @@ def gather(
         for k in range(size):
             leverage += mapped[k] ** 2
 
-        node = 1
-        while splits[node, AXIS] >= 0:
-            node = 2 * node + (factors[1 + axes[int(splits[node, AXIS])]] >= splits[node, CUT])
-        patch = leaves[node]
+        node = 0
+        while nodes[node, LOWER]:
+            node = nodes[node, LOWER] + (factors[1 + axes[nodes[node, AXIS]]] >= cuts[node])
+        patch = nodes[node, PATCH]
         for k in range(rank + count):
             local[k] = maps[patch, 0, k] if k >= rank else 0.0
         distance = strangeness = 0.0
@@ -153,6 +153,15 @@ def gather(
             if marks[mark, IS_WRAP]:
                 moves[int(marks[mark, COLUMN])] -= marks[mark, VALUE] * factors[1 + 2 * width + mark]
 
+        # A state that ends at the edge of its range, short of a prediction beyond it, has met a limit.
+        stopped = False
+        for j in range(states):
+            shortfall = mapped[size + j] - (moves[j] - outputs[CENTRE, j]) * outputs[GAIN, j]
+            reached = factors[1 + j] + moves[j] * inputs[GAIN, j]
+            predicted = reached + shortfall / outputs[GAIN, j] * inputs[GAIN, j]
+            if inputs[ROLE, j] == COUPLED and abs(predicted) > max(1.0, abs(reached)) and predicted * reached > 0:
+                stopped |= abs(reached) > 0.9 and shortfall**2 > 4 * errors[patch, VARIANCE, j]
+
         taken, back = int(counts[TAKEN]), int(rows[at, BACK])
         slot, before, linked = taken % REACH, (taken - back) % REACH, 0 < back <= taken
         best, least_trust, surprised = 0.0, 1.0, False
@@ -174,14 +183,14 @@ def gather(
 
             # Past the edge of what was seen there may be a wall, so only a surge that began well inside still counts.
             wild = excess > 4
-            surge = wild and (state_reach < 0.85 or (linked and carried[before, j, IS_SURGE] > 0))
+            surge = wild and not stopped and (state_reach < 0.85 or (linked and carried[before, j, IS_SURGE] > 0))
             surge = surge and (reach <= 1.001 or (linked and carried[before, j, IS_SURGE] > 0))
             strayed = j < states and inputs[ROLE, j] == LONER and abs(factors[1 + j]) > 1.001
-            weight = 1.0 if surge or not (reach > 1.001 or strayed) else 0.0
+            weight = 1.0 if surge or not (reach > 1.001 or strayed or stopped) else 0.0
             carried[slot, j, ERROR], carried[slot, j, PRECISION] = error, 0.0 if wild else precision
             carried[slot, j, IS_SURGE] = surge
             least_trust = min(least_trust, trust * (reach <= 1.001))
-            surprised |= wild
+            surprised |= wild and not stopped
 
             wider = 0.375 * excess * excess - 0.7
             rare = max(-0.25, 0.49 * excess * excess - 4.0)
@@ -200,8 +209,8 @@ def gather(
                 sums[j, k], sums[j, k + 1], sums[j, k + 2], sums[j, k + 3] = a, b, c, d
                 best = max(best, max(max(a, b), max(c, d)))
             up, down = _shifted(clipped, slack, 1.0), _shifted(clipped, slack, -1.0)
-            for place in (node, node >> 2):
-                if place > 1:
+            for place in (node, nodes[node, DISTRICT] * (nodes[node, DISTRICT] != node)):
+                if place:
                     share = weight * LOCAL_SHARE
                     a = _raised(local_sums[place, j, WIDER], wider, share, trust)
                     b = _raised(local_sums[place, j, RARE], rare, share, trust)

@@ -9,7 +9,7 @@ from scd.models.dynamics import features
 from scd.models.dynamics.features import COLUMN, GAIN, Indices
 from scd.models.dynamics.history import BOOKS, STEP, continues
 from scd.models.dynamics.patches import MISFIT, VARIANCE, survey
-from scd.models.dynamics.regression import Regression, lag_correlation, regress
+from scd.models.dynamics.regression import Regression, deal, regress
 
 ROLE = 2
 """A row of `Fit.inputs`: what it means when this input leaves the range that was seen."""
@@ -35,8 +35,8 @@ class Fit(NamedTuple):
     """The inputs along which patches are cut."""
     directions: Floats
     """Scales that standardise each axis."""
-    splits: Floats
-    leaves: Indices
+    nodes: Indices
+    cuts: Floats
     maps: Floats
     errors: Floats
 
@@ -57,14 +57,16 @@ def fit_to(rows: Floats, states: int, inputs: int) -> Fit:
     rounding = 1e-13 * np.abs(rows[0, inputs:-BOOKS]) + 1e-12 * np.abs(centres) + 1e-100
     rounding[:states] += 1e-6 * spans
     deviations = np.maximum(np.sqrt(np.mean(targets**2, axis=1)), rounding / FLOOR)
+    deviations[-1] = 1.0
     targets /= deviations[:, None]
     floors = np.full(len(targets), FLOOR)
-    linked = continues(rows)
+    floors[-1] = 0.15  # termination is 0 or 1, which no smooth fit follows closely
+    linked, folds = continues(rows), deal(len(rows))
 
     def solve(ranked: list[int]) -> tuple[Indices, Floats, Regression]:
         offered = features.dictionary(inputs, len(marks), tuple(ranked))
         values = features.design(rows, scales, marks, offered)
-        regression = regress(values, targets, 1 + inputs + len(wraps), floors, linked)
+        regression = regress(values, targets, 1 + inputs + len(wraps), floors, folds, linked)
         return offered[regression.chosen], values[regression.chosen], regression
 
     ranked = list(range(inputs))
@@ -75,8 +77,9 @@ def fit_to(rows: Floats, states: int, inputs: int) -> Fit:
     couplings = _couplings(terms, values, regression, marks, states, inputs)
     scaled = values[1 : 1 + inputs]
     means, spreads = scaled.mean(axis=1), scaled.std(axis=1)
-    roles = np.where(couplings > 0, COUPLED, LONER)
+    roles = np.full(inputs, COUPLED)
     if len(rows) >= 256:
+        roles[couplings == 0] = LONER
         time = columns[STEP] - columns[STEP].mean()
         roles[np.abs(scaled @ time) > 0.95 * np.maximum(spreads, 0.1) * time.std() * len(rows)] = CLOCK
     axes = _by_importance(couplings)
@@ -85,8 +88,7 @@ def fit_to(rows: Floats, states: int, inputs: int) -> Fit:
     axes = np.sort(axes[roles[axes] != CLOCK][:MOST_AXES])
 
     residuals = regression.residuals
-    persistence = np.where(regression.echoes > 0, 0, lag_correlation(residuals, linked) - 2 / np.sqrt(len(rows)))
-    patches = survey(np.ascontiguousarray(scaled[axes].T), residuals.T, floors, np.clip(persistence, 0, 1))
+    patches = survey(np.ascontiguousarray(scaled[axes].T), residuals.T, folds, linked, floors)
     # Noise on the states leaks into every output, by an amount that depends on where the agent spends its time.
     slack = np.where(regression.echoes > 0, 0.3, 0.7 if regression.echoes.any() else 0.1)
     return Fit(

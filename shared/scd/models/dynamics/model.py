@@ -36,6 +36,7 @@ class DynamicsModel(Model):
         """The first step that the evidence rests on."""
         self._tend_at = 8
         self._alarmed = False
+        self._dropped: Context | None = None
         self._found: dict[int, Region | None] = {}
         self._score = np.zeros(1)
         self._watch_against(None)
@@ -99,7 +100,8 @@ class DynamicsModel(Model):
 
     def _schedule(self) -> None:
         context = self._active
-        self._tend_at = context.stop + min(max((context.taught + context.stop - context.waiting) // 6, 8), 256)
+        gap = min(max((context.taught + context.stop - context.waiting) // 6, 8), 256)
+        self._tend_at = context.stop + gap
 
     def _follow_fit(self) -> None:
         """Gather the evidence again from the steps that a new fit has not seen."""
@@ -171,22 +173,28 @@ class DynamicsModel(Model):
 
     def create(self, context: int, start: int, stop: int, base: int | None) -> None:
         """Nothing is inherited: what was not seen to be unchanged may differ, and a context is quickly relearned."""
-        self._contexts[context] = Context(self._history, start)
-        self.learn(context, start, stop)
+        dropped, self._dropped = self._dropped, None
+        if dropped and dropped.born == start and dropped.stop <= stop:
+            # A review has upheld the context, which need not be fitted all over again.
+            self._contexts[context] = dropped
+            self.learn(context, dropped.stop, stop)
+        else:
+            self._contexts[context] = Context(self._history, start)
+            self.learn(context, start, stop)
 
     def learn(self, context: int, start: int, stop: int) -> None:
         learner = self._contexts[context]
         if learner.stop != start:
             learner.waiting = start
         learner.stop = stop
-        if learner.has_outgrown_fit():
+        if learner is not self._active and learner.has_outgrown_fit():
             learner.absorb()
 
     def unlearn(self, context: int, start: int, stop: int) -> None:
         self._contexts[context].take_back(start)
 
     def drop(self, context: int) -> None:
-        del self._contexts[context]
+        self._dropped = self._contexts.pop(context)
 
     def activate(self, context: int, *, afresh: bool) -> None:
         now, left = self._history.steps, self._active
@@ -199,7 +207,7 @@ class DynamicsModel(Model):
             self._since = now
             self._watch_against(self._active.fit and Evidence.against(self._active.fit))
         self._follow_fit()
-        self._alarmed = False
+        self._alarmed, self._dropped = False, None
         self._schedule()
 
     @property

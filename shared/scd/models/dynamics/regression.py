@@ -12,6 +12,7 @@ from scd.models.dynamics.features import Indices
 RIDGE = 1e-7
 """Per step. Keeps collinear terms solvable, and gives a step that breaks the collinearity a huge leverage."""
 MOST_CHOSEN = 40
+FOLDS = 4
 OUTLIER = 5.0
 """In robust deviations."""
 ECHOES = ((-0.15, 0.4), (-0.33, 0.75))
@@ -26,9 +27,10 @@ class Regression(NamedTuple):
     """Upper triangular. The squared length of terms @ whitener is a step's leverage."""
     echoes: Floats
     residuals: Floats
+    """Each step's error under the weights that the other folds give."""
 
 
-def regress(terms: Floats, targets: Floats, forced: int, floors: Floats, continues: Floats) -> Regression:
+def regress(terms: Floats, targets: Floats, forced: int, floors: Floats, folds: Indices, continues: Floats) -> Regression:
     """Fit all outputs on the first `forced` terms and whichever others earn their place."""
     steps = targets.shape[1]
     gram = _gram(terms)
@@ -52,20 +54,41 @@ def regress(terms: Floats, targets: Floats, forced: int, floors: Floats, continu
     # Noise on a sensor is in one step's target and, negated, in the next one's input. That biases least squares by
     # an amount that depends on the policy, unless the echo is cancelled first.
     plain = cleaned - fitted
-    residuals, echoes = targets - fitted, np.zeros(len(targets))
-    correlations = np.where(deviations > floors, lag_correlation(plain, continues), 0)
+    residuals, echoes = targets - cleaned, np.zeros(len(targets))
+    correlations = np.where(deviations > floors, _lag_correlation(plain, continues), 0)
     for below, echo in ECHOES:
         noisy = correlations < min(below, -3 / math.sqrt(steps))
         echoes[noisy] = echo
-    for echo in set(echoes[echoes > 0]):
-        noisy = echoes == echo
-        inputs, outputs = cancel_echo(values, continues, echo), cancel_echo(cleaned[noisy], continues, echo)
-        weights[:, noisy] = np.linalg.solve(_gram(inputs), inputs @ outputs.T)
-        residuals[noisy] = outputs - weights[:, noisy].T @ inputs + (targets - cleaned)[noisy]
+    for echo in set(echoes):
+        group = echoes == echo
+        inputs, outputs = values, cleaned[group]
+        if echo:
+            inputs, outputs = cancel_echo(inputs, continues, echo), cancel_echo(outputs, continues, echo)
+        weights[:, group], errors = _cross_validate(inputs, outputs, folds)
+        residuals[group] += errors
     return Regression(chosen, weights, whitener, echoes, residuals)
 
 
-def lag_correlation(residuals: Floats, continues: Floats) -> Floats:
+def deal(steps: int) -> Indices:
+    """Each step's fold. Neighbours on a trajectory share their errors, so folds are dealt in long runs."""
+    return np.arange(steps) // min(steps // (3 * FOLDS), 96) % FOLDS
+
+
+def _cross_validate(terms: Floats, targets: Floats, folds: Indices) -> tuple[Floats, Floats]:
+    """The least-squares weights, and each step's error under the weights from the other folds."""
+    count, both = len(terms), np.vstack([terms, targets])
+    members = [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
+    parts = [both.take(steps, axis=1) for steps in members]
+    by_fold = np.array([np.zeros((len(both),) * 2), *(part @ part.T for part in parts)])[:, :count]
+    sums = by_fold.sum(axis=0) - by_fold
+    weights = np.linalg.solve(sums[..., :count] + RIDGE * len(folds) * np.eye(count), sums[..., count:])
+    errors = np.empty_like(targets)
+    for steps, part, held_out in zip(members, parts, weights[1:], strict=True):
+        errors[:, steps] = part[count:] - held_out.T @ part[:count]
+    return weights[0], errors
+
+
+def _lag_correlation(residuals: Floats, continues: Floats) -> Floats:
     lagged = (residuals[:, 1:] * residuals[:, :-1]) @ continues[1:] / (continues.sum() + 8)
     return np.asarray(lagged / (np.mean(residuals**2, axis=1) + 1e-300))
 
