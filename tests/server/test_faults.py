@@ -1,0 +1,102 @@
+import json
+import socket
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from benchmarks.faults import survive
+from scd_server.process import ServerProcess, is_listening
+from tests.postgres import PASSWORD
+from tests.server.support import ACTIONS, client_of, embedded_events, error_of, post
+
+PATH = "/v1/streams/s"
+
+
+def assert_carries_on(http, start):
+    assert post(http, PATH, start, len(ACTIONS)).json()["steps"] == len(ACTIONS)
+    assert http.get(f"{PATH}/events").json()["events"] == embedded_events()
+
+
+def test_kills_under_load_lose_and_repeat_nothing(db):
+    _, events, _ = survive(db, replicas=2 if "://" in db else 1, kills=2, least_batches=10)
+
+    assert events
+
+
+def test_a_stop_finishes_the_request_in_flight_and_a_restart_knows_it(own_server):
+    body = json.dumps({"offset": 0, "actions": ACTIONS[:610]}).encode()
+    head = (
+        f"POST {PATH}/steps HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nExpect: 100-continue\r\n"
+    )
+    with socket.create_connection(("127.0.0.1", own_server.port), timeout=120) as connection:
+        connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode())
+        assert connection.recv(1000).startswith(b"HTTP/1.1 100")
+        own_server.process.terminate()
+        while is_listening(own_server.port):
+            time.sleep(0.01)
+        connection.sendall(body)
+        reply = b"".join(iter(lambda: connection.recv(65536), b""))
+    own_server.process.wait()
+
+    assert reply.startswith(b"HTTP/1.1 200")
+    assert not Path(f"{own_server.db}-wal").exists(), "a clean stop leaves one file"
+    with client_of(own_server.start()) as http:
+        assert post(http, PATH, 0, 610).content == reply.partition(b"\r\n\r\n")[2]
+        assert_carries_on(http, 610)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap another process's files")
+def test_a_full_disk_or_a_lost_file_is_a_503_and_the_stream_carries_on(own_server):
+    import resource
+
+    file, pid = Path(own_server.db), own_server.process.pid
+    with client_of(own_server) as http:
+        post(http, PATH, 0, 500)
+        room = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (Path(f"{file}-wal").stat().st_size, room[1]))
+        error_of(http.post(f"{PATH}/steps", json={"actions": [9] * 200}), 503, "unavailable")
+        error_of(post(http, "/v1/streams/new", 0, 10), 503, "unavailable")
+        assert [stream["steps"] for stream in http.get("/v1/streams").json()["streams"]] == [500]
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, room)
+
+        post(http, PATH, 500, 700).raise_for_status()
+        moved = file.rename(file.with_suffix(".moved"))
+        error_of(post(http, PATH, 700, 900), 503, "unavailable")
+        moved.rename(file)
+
+        post(http, PATH, 700, 900).raise_for_status()
+        assert_carries_on(http, 900)
+
+
+def test_a_lost_postgres_is_a_503_and_the_stream_carries_on(postgres):
+    with ServerProcess(postgres.new_database()) as server, client_of(server) as http:
+        post(http, PATH, 0, 500)
+        postgres.crash()
+        try:
+            error_of(http.post(f"{PATH}/steps", json={"actions": [9] * 200}), 503, "unavailable")
+            error_of(http.get(PATH), 503, "unavailable")
+            assert http.get("/healthz").status_code == 200
+        finally:
+            postgres.start()
+        post(http, PATH, 500, 700).raise_for_status()
+        postgres.crash()
+        postgres.start()
+
+        assert_carries_on(http, 700)
+        assert "failed" in server.log()
+        assert PASSWORD not in server.log()
+
+
+def test_a_first_compile_stalls_no_other_request(tmp_path):
+    with ServerProcess(env={"NUMBA_CACHE_DIR": str(tmp_path)}) as server, client_of(server) as http:
+        body = json.dumps({"actions": ACTIONS})
+        head = "POST /v1/streams/cold/steps HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+        with socket.create_connection(("127.0.0.1", server.port)) as compiling:
+            compiling.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+            for number in range(5):
+                assert http.put(f"/v1/streams/{number}").status_code == 201
+
+            assert http.get("/v1/streams/cold").status_code == 404, "its first batch should still be compiling"
+            server.kill()
