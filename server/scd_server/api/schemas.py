@@ -113,6 +113,7 @@ _SETTINGS = {
         "description": "The least mean number of steps between false alarms",
     },
     "method": {"enum": [*get_args(Method), None], "default": Settings.method},
+    "learner": {"type": ["boolean", "null"], "description": "Whether actions alone come from a learning agent"},
 }
 
 
