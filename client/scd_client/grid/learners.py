@@ -208,18 +208,16 @@ class PrioritizedSweeping(TabularLearner):
         return twin
 
     def forget(self, region: Region) -> None:
-        """Try the region's moves again, and the walls near those that were blocked: a door may have moved."""
-        pairs = self._pairs(region)
-        for pair in pairs:
-            self.moves["doubted"][pair] = True
-        self._doubt_walls(self._near({state for state, _ in pairs}))
+        """Try the region's moves again, and the wall on both sides of each: a door may have moved along it."""
+        for state, action in self._pairs(region):
+            self._doubt((self._along_the_wall(state, action), action))
 
     def successor(self, stored: Sequence[Self]) -> Self | None:
         if not self._inherit:
             return None
         heir = self.copy()
         heir.epsilon = self._first_epsilon
-        heir._doubt_walls(np.arange(self.states))
+        heir._doubt(self.moves["target"] == np.arange(self.states)[:, None])
         return heir
 
     def route(self, start: int) -> list[tuple[int, int, int]]:
@@ -235,18 +233,9 @@ class PrioritizedSweeping(TabularLearner):
                 return []
         return steps
 
-    def retry_shortcut(self, other: Self, start: int) -> None:
-        """If `other` knows a better way, and this learner's route would go the same in its world, try that way again."""
-        if other is self or other.value(start) <= self.value(start):
-            return
-        mine, theirs, route = self.moves["target"], other.moves["target"], self.route(start)
-        fits = all(theirs[state, action] in (outcome, NONE) for state, action, outcome in route)
-        if route and fits and other.knowledge.places["ends"][route[-1][2]]:
-            blocked = [
-                (state, action) for state, action, outcome in other.route(start) if mine[state, action] != outcome
-            ]
-            if blocked:
-                self.moves["doubted"][blocked[0]] = self.knowledge.mind["stale"] = True
+    def retry(self, state: int, action: int) -> None:
+        """Go and try this move again."""
+        self._doubt((state, action))
 
     def restart(self) -> None:
         self.knowledge.mind["pursued"] = NONE
@@ -255,17 +244,13 @@ class PrioritizedSweeping(TabularLearner):
         sweeping.refresh(self.knowledge, state, learning)
         return super()._choose(state, epsilon, learning=learning)
 
-    def _doubt_walls(self, states: Ints) -> None:
-        self.moves["doubted"][states] |= self.moves["target"][states] == states[:, None]
-        self.knowledge.mind["stale"] = True
+    def _doubt(self, moves: Any) -> None:
+        self.moves["doubted"][moves] = self.knowledge.mind["stale"] = True
 
-    def _near(self, states: set[int]) -> Ints:
-        targets = self.moves["target"]
-        near = np.array(sorted(states), np.int64)
-        for _ in range(RADIUS):
-            near = np.union1d(near, targets[near])
-            near = near[near != NONE]
-        return near
-
-
-RADIUS = 3
+    def _along_the_wall(self, state: int, action: int) -> list[int]:
+        """`state`, and the run of states from it in which `action` is blocked."""
+        targets, run = self.moves["target"], [state]
+        for member in run:
+            neighbours = set(targets[member].tolist()).difference(run, [NONE])
+            run.extend(each for each in neighbours if targets[each, action] == each)
+        return run

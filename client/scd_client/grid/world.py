@@ -26,18 +26,21 @@ class Dynamics:
     def distances(self) -> Floats:
         """The fewest steps from each state to a goal; infinite if there is no way."""
         steps = np.full(len(self.goals), np.inf)
-        table.expected_steps(self.successors, self.goals, 0.0, steps)
+        table.expected_steps(self.successors, self.goals, 0.0, steps, steps)
         return steps
 
-    def expected_steps(self, noise: float) -> Floats:
-        """The mean steps to a goal under the best policy, when a share `noise` of the actions is drawn at random."""
-        steps = self.distances.copy()
-        table.expected_steps(self.successors, self.goals, noise, steps)
+    def expected_steps(self, slip: float, epsilon: float) -> Floats:
+        """The mean steps to a goal of an agent that is epsilon-greedy on the true values."""
+        actions = self.successors.shape[1]
+        noise, best = slip * actions / (actions - 1), self.distances.copy()
+        table.expected_steps(self.successors, self.goals, noise, best, best)
+        steps = best.copy()
+        table.expected_steps(self.successors, self.goals, 1 - (1 - epsilon) * (1 - noise), best, steps)
         return steps
 
 
 class TableWorld(gym.Env[int, int]):
-    """A step costs 1, or with `goal_only` nothing, and the goal pays 1. A share `slip` of the steps takes another action.
+    """Each step costs 1. With `goal_only` steps are free and the goal pays 1. A share `slip` takes another action.
 
     Episodes are cut after `time_limit` steps, by default ten for each state. Avoidable steps are counted against an
     agent that knows the world, and explores with probability `epsilon`.
@@ -65,7 +68,7 @@ class TableWorld(gym.Env[int, int]):
         rewards = (0, 1) if goal_only else (-1, -1)
         status = np.array([(dynamics.starts[0], 0, self.time_limit, slip, *rewards)], table.STATUS)
         self.table = table.Table(dynamics.successors, dynamics.goals, status, new_dice(self.np_random))
-        self._noise = 1 - (1 - epsilon) * (1 - slip * actions / (actions - 1))
+        self._slip, self._epsilon = slip, epsilon
         self._expected: dict[Dynamics, Floats] = {}
         self._needed = 0.0
 
@@ -101,5 +104,5 @@ class TableWorld(gym.Env[int, int]):
 
     def _steps_ahead(self) -> float:
         if self.dynamics not in self._expected:
-            self._expected[self.dynamics] = self.dynamics.expected_steps(self._noise)
+            self._expected[self.dynamics] = self.dynamics.expected_steps(self._slip, self._epsilon)
         return min(float(self._expected[self.dynamics][self.state]), self.time_limit)

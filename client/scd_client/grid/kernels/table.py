@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.jit import inlined, kernel, lean
+from scd.jit import inlined, lean
 from scd.steps import TERMINATED, TRUNCATED
 from scd_client.grid.kernels import Flags, Floats, Ints, Records, record
 from scd_client.grid.kernels.dice import Dice, below, uniform
@@ -44,12 +44,13 @@ def step_onto_tape(
     return ending != 0
 
 
-@kernel
-def expected_steps(successors: Ints, goals: NDArray[np.bool_], noise: float, steps: Floats) -> None:
-    """Value iteration, in place, for the mean steps to a goal when a share `noise` of the actions is drawn at random:
+@lean
+def expected_steps(successors: Ints, goals: NDArray[np.bool_], noise: float, guide: Floats, steps: Floats) -> None:
+    """Iterate `steps`, in place, to the mean steps to a goal when a share `noise` of the actions is drawn at random:
 
-        T(s) = 1 + (1 - noise) min_a T(s'(s, a)) + noise mean_a T(s'(s, a)),  T(goal) = 0
+        T(s) = 1 + (1 - noise) T(s'(s, a*)) + noise mean_a T(s'(s, a)),  T(goal) = 0
 
+    a* is the first action to the state that is lowest in `guide`. As its own guide, `steps` finds the best policy.
     States from which no goal can be reached must start at infinity, and stay there. They count as 0 in the mean: only
     a cell that has just turned into a wall can lead to both kinds.
     """
@@ -59,12 +60,12 @@ def expected_steps(successors: Ints, goals: NDArray[np.bool_], noise: float, ste
         change, backward = 0.0, not backward
         for index in range(count):
             state = count - 1 - index if backward else index
-            least, total = np.inf, 0.0
+            best, total = successors[state, 0], 0.0
             for action in range(actions):
-                ahead = steps[successors[state, action]]
-                least = min(least, ahead)
-                total += ahead if ahead < np.inf else 0.0
-            mean = 0.0 if goals[state] else 1 + (1 - noise) * least + noise * total / actions
+                successor = successors[state, action]
+                best = successor if guide[successor] < guide[best] else best
+                total += steps[successor] if steps[successor] < np.inf else 0.0
+            mean = 0.0 if goals[state] else 1 + (1 - noise) * steps[best] + noise * total / actions
             if mean < np.inf:
                 change = max(change, abs(mean - steps[state]))
                 steps[state] = mean
