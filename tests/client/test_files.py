@@ -118,6 +118,7 @@ def test_rows_may_span_blocks(read, monkeypatch):
         ("a.csv", "0,1\n0.5,1\n1.5,2\n0.25,3\n", {"states": [[0, 1], *CHANNELS["states"]]}),
         ("a.csv", "T,P\n0.5,1\n1.5,2\n0.25,3\n", CHANNELS),
         ("a.txt", "# x y\n 5.0e-01  1\n1.5 2\n0.25\t3\n", CHANNELS),
+        ("a.csv", 'obs\n"[0.5, 1]"\n[1.5 2. ]\n[ 0.25  3]\n', CHANNELS),
         ("a.jsonl", "[0.5, 1]\n[1.5, 2]\n\n[0.25, 3]", CHANNELS),
         ("a.jsonl", '{"t": 0, "level": "0"}\n{"t": 1, "level": "0.5"}\n{"t": 2, "level": "2"}\n', SENSOR),
         ("a", '{"action": 1}\n{"action": "1"}\n', {"actions": [1, "1"]}),

@@ -52,7 +52,7 @@ class Witness(Detector):
 
     def update(self, **step):
         report = super().update(**step)
-        self.seen.append(step)
+        self.seen.append({name: np.asarray(value).tolist() for name, value in step.items()})
         return report
 
     def update_many(self, **columns):

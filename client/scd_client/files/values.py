@@ -130,6 +130,8 @@ class BatchReader:
     def _cast(self, cells: Any) -> Column | None:
         """The quick way, for plainly written numbers."""
         mark = self._numbers.mark
+        if cells[0].as_py()[:1] == "[":
+            return _cast_vectors(cells)
         if mark == ",":
             if pc.any(pc.match_substring(cells, ".")).as_py():
                 return None
@@ -143,6 +145,7 @@ class BatchReader:
         return numbers if mark or whole_numbers(numbers) is not None else None
 
     def _symbols(self, role: str, column: int, cells: Cells) -> Column:
+        values: Column | None
         if not self._is_written(column):
             is_strings = _is_arrow_text(cells)
             values = (
@@ -151,7 +154,9 @@ class BatchReader:
                 else value_column(role, self._entries(role, cells))
             )
         elif column in self._numeric:
-            values = self._each(role, cells, self._numeric_symbol, settles=True)
+            values = _cast_digits(cells)
+            if values is None:
+                values = self._each(role, cells, self._numeric_symbol, settles=True)
         else:
             values = self._each(role, cells, self._word)
         if self._is_tentative and column in self._numeric:
@@ -224,6 +229,25 @@ class BatchReader:
 
 class _Measured(InvalidInput):
     """`NotSymbols`, before its place is known."""
+
+
+def _cast_digits(cells: Cells) -> Column | None:
+    if not (_is_arrow_text(cells) and pc.all(pc.ascii_is_decimal(cells)).as_py()):
+        return None
+    is_short = pc.max(pc.binary_length(cells)).as_py() < 19
+    return pc.cast(cells, pa.int64()).to_numpy() if is_short else None
+
+
+def _cast_vectors(cells: Any) -> Column | None:
+    if not pc.all(pc.and_(pc.starts_with(cells, "["), pc.ends_with(cells, "]"))).as_py():
+        return None
+    parts = pc.ascii_split_whitespace(pc.ascii_trim(pc.replace_substring(cells, ",", " "), "[] "))
+    lengths = parts.value_lengths().to_numpy()
+    try:
+        numbers = pc.cast(parts.flatten(), pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    return numbers.reshape(len(cells), -1) if lengths.min() == lengths.max() else None
 
 
 def _is_arrow_text(cells: Cells) -> bool:

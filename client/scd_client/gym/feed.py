@@ -1,5 +1,6 @@
 """Carries transitions to a detector, and hands each of its events to the caller exactly once."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -25,6 +26,7 @@ SEND_EVERY = 0.025
 QUEUE_LIMIT = 20_000
 """Transitions that may wait for the background thread before `add` waits with them."""
 
+_GIVE_WAY_EVERY = 0.001
 _COLUMNS = ("states", "actions", "next_states", "rewards", "terminated", "truncated")
 
 
@@ -44,7 +46,8 @@ class Feed:
 
     def __init__(self, detector: "AnyDetector", check_every: int, join: Join) -> None:
         self.detector, self.check_every, self._join = detector, check_every, join
-        self._queue: list[Entry] = []
+        self._queue: list[Any] = []
+        """Entries, end to end."""
         self._outgoing: dict[str, Any] = {}
         """Kept until the detector has taken it, so that a failure loses nothing and the resend is the same batch."""
         self._unheard: list[Event] = []
@@ -54,8 +57,8 @@ class Feed:
 
     def add(self, entry: Entry, count: int, ends_episode: bool = False) -> None:
         """Queue an entry that holds `count` transitions."""
-        self._queue.append(entry)
-        if ends_episode or len(self._queue) >= self.check_every:
+        self._queue += entry
+        if ends_episode or len(self._queue) >= self.check_every * len(_COLUMNS):
             self.drain()
 
     def drain(self) -> None:
@@ -100,12 +103,12 @@ class Feed:
         self._outgoing = {}
         self.record(report)
 
-    def _dequeue(self) -> list[Entry]:
+    def _dequeue(self) -> list[Any]:
         entries, self._queue = self._queue, []
         return entries
 
-    def _columns(self, entries: list[Entry]) -> dict[str, Any]:
-        fields = zip(_COLUMNS, zip(*entries, strict=True), strict=True)
+    def _columns(self, entries: list[Any]) -> dict[str, Any]:
+        fields = ((name, entries[place :: len(_COLUMNS)]) for place, name in enumerate(_COLUMNS))
         return {name: self._join(field) for name, field in fields if name != "rewards" or field[0] is not None}
 
     def _drop(self, index: int | None) -> None:
@@ -125,10 +128,11 @@ class BackgroundFeed(Feed):
         self._failure: Exception | None = None
         self._hurry = threading.Event()
         self._waiting = 0
+        self._give_way_at = math.inf
 
     def add(self, entry: Entry, count: int, ends_episode: bool = False) -> None:
         with self._lock:
-            self._queue.append(entry)
+            self._queue += entry
             self._waiting += count
         if self._waiting >= QUEUE_LIMIT:
             self.drain()
@@ -136,6 +140,10 @@ class BackgroundFeed(Feed):
             self._raise_failure()
             self._thread = threading.Thread(target=self._keep_sending, name="scd-sender")
             self._thread.start()
+        elif time.monotonic() > self._give_way_at:
+            # A request needs the interpreter lock back a dozen times, and a busy loop would hold it 5 ms each time.
+            self._give_way_at = time.monotonic() + _GIVE_WAY_EVERY
+            time.sleep(0)
 
     def drain(self) -> None:
         if (thread := self._thread) is not None:
@@ -148,8 +156,9 @@ class BackgroundFeed(Feed):
     def _keep_sending(self) -> None:
         try:
             while not self._retire_if_idle():
-                due = time.monotonic() + SEND_EVERY
+                self._give_way_at = start = time.monotonic()
                 self._send()
+                self._give_way_at = due = start + SEND_EVERY
                 self._hurry.wait(due - time.monotonic())
         except Exception as failure:
             self._failure, self._thread = failure, None
@@ -160,7 +169,7 @@ class BackgroundFeed(Feed):
                 self._thread = None
             return idle
 
-    def _dequeue(self) -> list[Entry]:
+    def _dequeue(self) -> list[Any]:
         with self._lock:
             self._waiting = 0
             return super()._dequeue()

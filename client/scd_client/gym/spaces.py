@@ -1,7 +1,7 @@
 """Observations and actions as a detector takes them. Everything is copied, as environments may reuse their arrays."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from operator import getitem
 from typing import Any
@@ -49,18 +49,23 @@ class _Flattened(Encoder):
             raise LimitExceeded(f"the space has {size:,} numbers, over the limit of {MAX_DIMENSIONS}; {advice}", option)
         self._type = np.float64 if any(np.dtype(part.dtype).kind == "f" for _, part in parts) else np.int64
         self._is_symbol = isinstance(space, spaces.Discrete)
-        self.one = int if self._is_symbol else self._array if isinstance(space, _ARRAYS) else self._joined
+        if self._is_symbol:
+            self.one = int
+        elif self._type is np.float64 and isinstance(space, spaces.Box) and len(space.shape) == 1:
+            self.one = partial(np.array, dtype=np.float64, ndmin=1)
+        else:
+            self.one = self._joined
 
     def many(self, batch: Any, count: int) -> NDArray[Any]:
         parts = [np.asarray(reduce(getitem, path, batch)).reshape(count, -1) for path in self._paths]
         rows = np.concatenate(parts, axis=1, dtype=self._type, casting="unsafe")
         return rows[:, 0] if self._is_symbol else rows
 
-    def _array(self, value: Any) -> Any:
-        return np.asarray(value, self._type).ravel().tolist()
-
-    def _joined(self, value: Any) -> list[Any]:
-        return [number for path in self._paths for number in self._array(reduce(getitem, path, value))]
+    def _joined(self, value: Any) -> tuple[Any, ...]:
+        numbers = []
+        for path in self._paths:
+            numbers += np.asarray(reduce(getitem, path, value), self._type).ravel().tolist()
+        return tuple(numbers)
 
 
 class _Summarised(Encoder):
