@@ -1,5 +1,7 @@
 """The options of `scd detect`."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -19,7 +21,9 @@ def _columns(meaning: str, *names: str) -> Any:
 def detect(
     file: Annotated[
         Path | None,
-        typer.Argument(help="CSV, TSV, JSON Lines, Parquet, .npy or one symbol a line. '-' follows standard input."),
+        typer.Argument(
+            metavar="FILE", help="CSV, TSV, JSON Lines, Parquet, .npy or one symbol a line. '-' follows standard input."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON, in place of the table.")] = False,
     plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Save the score curve with context bands.")] = None,
@@ -35,14 +39,16 @@ def detect(
     truncated: Annotated[str | None, _columns("True where a time limit ends one.")] = None,
     probing: Annotated[str | None, _columns("True where the agent tries a stored policy.")] = None,
     label: Annotated[str | None, _columns("A step or time, shown beside events.")] = None,
-    kind: Annotated[str | None, typer.Option(help="discrete or continuous. Left out, the values decide.")] = None,
+    kind: Annotated[
+        str | None, typer.Option(metavar="KIND", help="discrete or continuous. Left out, the values decide.")
+    ] = None,
     false_alarm_every: Annotated[
         int | None, typer.Option(metavar="STEPS", help="Least mean gap between false alarms.  [default: 100000]")
     ] = None,
-    method: Annotated[str | None, typer.Option(help="evidence or slwe.  [default: evidence]")] = None,
-    delimiter: Annotated[str | None, typer.Option(help="One character, tab, space or none.")] = None,
+    method: Annotated[str | None, typer.Option(metavar="NAME", help="evidence or slwe.  [default: evidence]")] = None,
+    delimiter: Annotated[str | None, typer.Option(metavar="MARK", help="One character, tab, space or none.")] = None,
     decimal: Annotated[str | None, typer.Option(metavar="MARK", help="The decimal mark, '.' or ','.")] = None,
-    encoding: Annotated[str, typer.Option(help="The text's encoding.")] = "utf-8",
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="The text's encoding.")] = "utf-8",
 ) -> None:
     """Give verdicts for a recorded sequence.
 
@@ -58,6 +64,9 @@ def detect(
         raise ScdError(f"--decimal: must be '.' or ',', not {decimal!r}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # On a small file, a third of the time would go to sweeping the imported modules for garbage.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
     from scd_client.files.command import Detect
     from scd_client.files.scan import Reading

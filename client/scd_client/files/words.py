@@ -17,13 +17,13 @@ def printable(text: str) -> str:
 
 
 def watching(scan: Scan) -> str:
-    watched, noun = scan.watched, "column"
+    watched = scan.watched
     if "next_states" in watched:
         form = f"{scan.kind} transitions"
     else:
         form = "a sensor series" if scan.kind == "continuous" else "a sequence of symbols"
     titles = [title for titles in watched.values() for title in titles]
-    noun += "s" * (len(titles) > 1)
+    noun = "columns" if len(titles) > 1 else "column"
     ignored = f" Not watched: {_some(scan.ignored, 8)}." if scan.ignored else ""
     return printable(f"Watching {noun} {_some(titles, 8)} as {form}.{ignored}")
 
