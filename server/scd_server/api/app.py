@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.types import Scope
+from starlette.types import ASGIApp, Scope
 
 from scd_server.api.errors import handle_errors
+from scd_server.api.express import Express
 from scd_server.api.gate import Gate
 from scd_server.api.routes import stream_routes
-from scd_server.api.workers import Workers
 from scd_server.store.database import Database
 from scd_server.store.records import Store
 from scd_server.streams.service import StreamService
@@ -45,14 +46,12 @@ class _App(FastAPI):
         return schema
 
 
-def create_app(database: Database, token: str | None, memory_bytes: int) -> FastAPI:
+def create_app(database: Database, token: str | None, memory_bytes: int) -> ASGIApp:
     """The application closes `database` when it shuts down."""
-    workers = Workers()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
-        workers.close()
         database.close()
 
     app = _App(
@@ -64,7 +63,8 @@ def create_app(database: Database, token: str | None, memory_bytes: int) -> Fast
         redirect_slashes=False,
         swagger_ui_parameters={"validatorUrl": None},
     )
-    app.include_router(stream_routes(StreamService(Store(database), memory_bytes), workers))
+    router = stream_routes(StreamService(Store(database), memory_bytes))
+    app.include_router(router)
     dashboard = _Dashboard(directory=Path(__file__).parent.parent / "dashboard", check_dir=False)
     app.mount("/dashboard", dashboard, "dashboard")
 
@@ -85,5 +85,5 @@ def create_app(database: Database, token: str | None, memory_bytes: int) -> Fast
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
     handle_errors(app)
-    app.add_middleware(Gate, token=token)
-    return app
+    (steps,) = (route for route in router.routes if isinstance(route, APIRoute) and route.name == "append_steps")
+    return Gate(Express(app, steps), token)

@@ -4,10 +4,10 @@ import asyncio
 import json
 import re
 import threading
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import numpy as np
@@ -19,6 +19,8 @@ from scd.columns import describe
 from scd.steps import COLUMNS, Batch
 from scd_server import limits
 from scd_server.streams.live import Submission
+
+Result = TypeVar("Result")
 
 SETTINGS = tuple(field.name for field in fields(Settings))
 
@@ -36,38 +38,38 @@ class Bodies:
     def __init__(self) -> None:
         self._large = asyncio.Semaphore(_LARGE_AT_ONCE)
 
-    @asynccontextmanager
-    async def read(self, request: Request) -> AsyncIterator[bytes]:
-        headers = request.headers
-        length = int(headers.get("content-length", 0))
-        _check_size(length)
-        chunked = "transfer-encoding" in headers
+    async def handle(self, request: Request, work: Callable[[bytes], Awaitable[Result]]) -> Result:
+        headers: dict[bytes, bytes] = dict(request.scope["headers"])
+        _check_size(length := int(headers.get(b"content-length", 0)))
         # A web page can post other types across origins unasked, but not this one.
-        if (length or chunked) and headers.get("content-type", "").partition(";")[
-            0
-        ].strip().lower() != "application/json":
+        is_json = headers.get(b"content-type", b"").partition(b";")[0].strip().lower() == b"application/json"
+        if not is_json and (length or b"transfer-encoding" in headers):
             raise HTTPException(415, "send the body with Content-Type: application/json")
-        async with AsyncExitStack() as held:
-            yield await self._receive(request, held)
+        body, more = await _receive(request, b"", _LARGE_BYTES)
+        if not more and len(body) <= _LARGE_BYTES:
+            return await work(body)
+        async with self._large:
+            if more:
+                try:
+                    async with asyncio.timeout(limits.MAX_BODY_SECONDS):
+                        body, _ = await _receive(request, body, limits.MAX_BODY_BYTES)
+                except TimeoutError:
+                    cause = f"the body took over the limit of {limits.MAX_BODY_SECONDS} s to arrive"
+                    raise HTTPException(408, cause) from None
+            _check_size(len(body))
+            return await work(body)
 
-    async def _receive(self, request: Request, held: AsyncExitStack) -> bytes:
-        chunks, size, more = [], 0, True
-        try:
-            async with asyncio.timeout(limits.MAX_BODY_SECONDS) as deadline:
-                while more:
-                    message = await request.receive()
-                    if message["type"] != "http.request":
-                        raise HTTPException(400, "the connection closed before the body ended")
-                    chunks.append(chunk := message.get("body", b""))
-                    _check_size(size := size + len(chunk))
-                    more = message.get("more_body", False)
-                    if size - len(chunk) <= _LARGE_BYTES < size:
-                        deadline.reschedule(None)
-                        await held.enter_async_context(self._large)
-                        deadline.reschedule(asyncio.get_running_loop().time() + limits.MAX_BODY_SECONDS)
-        except TimeoutError:
-            raise HTTPException(408, f"the body took over the limit of {limits.MAX_BODY_SECONDS} s to arrive") from None
-        return b"".join(chunks)
+
+async def _receive(request: Request, start: bytes, most: int) -> tuple[bytes, bool]:
+    """Extend `start` until the body ends or passes `most` bytes. Also gives whether more is to come."""
+    chunks, size, more = [start], len(start), True
+    while more and size <= most:
+        message = await request.receive()
+        if message["type"] != "http.request":
+            raise HTTPException(400, "the connection closed before the body ended")
+        chunks.append(message.get("body", b""))
+        size, more = size + len(chunks[-1]), message.get("more_body", False)
+    return b"".join(chunks), more
 
 
 def stream_name(segment: str) -> str:
@@ -130,7 +132,7 @@ def _pop(document: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
     return {name: value for name in names if (value := document.pop(name, None)) is not None}
 
 
-def _turn(body: bytes) -> Any:
+def _turn(body: bytes) -> AbstractContextManager[object]:
     return _parsing if len(body) > _LARGE_BYTES else nullcontext()
 
 

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from scd.errors import InvalidInput, LimitExceeded
+from scd.errors import InvalidInput, LimitExceeded, ScdError
 from scd_server.errors import OffsetConflict, SettingsConflict, Unavailable, UnknownStream
 
 log = logging.getLogger("scd")
@@ -39,32 +39,30 @@ def refusal(status: int, cause: str, headers: Mapping[str, str] | None = None) -
 
 
 def handle_errors(app: FastAPI) -> None:
-    @app.exception_handler(InvalidInput)
-    async def refused(_: Request, error: InvalidInput) -> Response:
-        return _response(*next(REFUSALS[kind] for kind in type(error).__mro__ if kind in REFUSALS), error)
+    async def handle(_: Request, error: Exception) -> Response:
+        return response_for(error)
 
-    @app.exception_handler(RequestValidationError)
-    async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
-        first = error.errors()[0]
-        cause = (
-            first["msg"].replace("Input should", "must").replace("Extra inputs are not permitted", "is no parameter")
-        )
-        return await refused(request, InvalidInput(cause, str(first["loc"][-1])))
+    for kind in (ScdError, RequestValidationError, HTTPException, MemoryError, Exception):
+        app.add_exception_handler(kind, handle)
 
-    @app.exception_handler(HTTPException)
-    async def bad_request(_: Request, error: HTTPException) -> Response:
-        return refusal(error.status_code, error.detail, error.headers)
 
-    @app.exception_handler(Unavailable)
-    @app.exception_handler(MemoryError)
-    async def unavailable(_: Request, error: Exception) -> Response:
-        log.error("%s", str(error) or "out of memory")
-        cause = "the server cannot use its database, or is out of space; send the same request again"
-        return refusal(503, cause, {"Retry-After": "1"})
-
-    @app.exception_handler(Exception)
-    async def crashed(_: Request, __: Exception) -> Response:
-        return refusal(500, "the server failed; its log has the details", {"Connection": "close"})
+def response_for(error: Exception) -> Response:
+    match error:
+        case InvalidInput():
+            return _response(*next(REFUSALS[kind] for kind in type(error).__mro__ if kind in REFUSALS), error)
+        case RequestValidationError():
+            first = error.errors()[0]
+            cause = "is not a parameter" if first["type"] == "extra_forbidden" else first["msg"]
+            return response_for(InvalidInput(cause.replace("Input should", "must"), str(first["loc"][-1])))
+        case HTTPException():
+            return refusal(error.status_code, error.detail, error.headers)
+        case Unavailable() | MemoryError():
+            log.error("%s", str(error) or "out of memory")
+            cause = "the server cannot use its database, or is out of space; send the same request again"
+            return refusal(503, cause, {"Retry-After": "1"})
+        case _:
+            log.error("a request failed", exc_info=error)
+            return refusal(500, "the server failed; its log has the details", {"Connection": "close"})
 
 
 def _response(status: int, code: str, error: InvalidInput, headers: Mapping[str, str] | None = None) -> Response:

@@ -1,7 +1,9 @@
 """The /v1 routes."""
 
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
 import orjson
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -15,23 +17,26 @@ from scd_server.store.records import StreamRow
 from scd_server.streams.live import to_json
 from scd_server.streams.service import StreamService
 
+Result = TypeVar("Result")
 Name = Annotated[str, Path(description="Any text, percent-encoded", openapi_examples={"robot": {"value": "robot-7"}})]
 
 
-def stream_routes(service: StreamService, workers: Workers) -> APIRouter:
+def stream_routes(service: StreamService) -> APIRouter:
     refusals: dict[int | str, dict[str, Any]] = {
         "4XX": {"model": schemas.Refusal, "description": "Refused; nothing changed"},
         503: {"model": schemas.Refusal, "description": "The database failed; send the same request again"},
     }
     router = APIRouter(prefix="/v1", responses=refusals, generate_unique_id_function=lambda route: route.name)
-    incoming = bodies.Bodies()
+    incoming, workers = bodies.Bodies(), Workers()
+
+    def with_body(request: Request, work: Callable[[bytes], Result], stream: str | None = None) -> Awaitable[Result]:
+        return incoming.handle(request, lambda body: workers.run(partial(work, body), stream))
 
     @router.post("/streams/{name}/steps", response_model=Report, openapi_extra=schemas.STEPS_BODY)
     async def append_steps(name: Name, request: Request) -> Response:
         """Append a batch, whole or not at all, and report on it. The stream is created if need be."""
         name = stream_name(name)
-        async with incoming.read(request) as body:
-            reply = await workers.run_in_turn(name, lambda: service.append(name, bodies.submission(body)))
+        reply = await with_body(request, lambda body: service.append(name, bodies.submission(body)), name)
         return Response(reply, media_type="application/json")
 
     @router.put(
@@ -43,8 +48,7 @@ def stream_routes(service: StreamService, workers: Workers) -> APIRouter:
     async def create_stream(name: Name, request: Request) -> Response:
         """Create a stream. If it exists, every setting given must equal its own."""
         name = stream_name(name)
-        async with incoming.read(request) as body:
-            row, created = await workers.run(lambda: service.create(name, bodies.given_settings(body)))
+        row, created = await with_body(request, lambda body: service.create(name, bodies.given_settings(body)))
         return _json(_described(row), 201 if created else 200)
 
     @router.get("/streams/{name}", response_model=schemas.Stream)
@@ -56,7 +60,7 @@ def stream_routes(service: StreamService, workers: Workers) -> APIRouter:
     async def delete_stream(name: Name) -> None:
         """Delete a stream with all its steps and events."""
         name = stream_name(name)
-        await workers.run_in_turn(name, lambda: service.delete(name))
+        await workers.run(lambda: service.delete(name), name)
 
     @router.get("/streams", response_model=schemas.StreamPage)
     async def list_streams(paging: Annotated[schemas.StreamPaging, Query()]) -> Response:
@@ -75,13 +79,13 @@ def stream_routes(service: StreamService, workers: Workers) -> APIRouter:
     async def list_contexts(name: Name) -> Response:
         """The stored contexts."""
         name = stream_name(name)
-        return _json({"contexts": await workers.run_in_turn(name, lambda: service.inspect(name, Detector.contexts))})
+        return _json({"contexts": await workers.run(lambda: service.inspect(name, Detector.contexts), name)})
 
     @router.get("/streams/{name}/scores", response_model=ScoreCurve)
     async def get_scores(name: Name) -> Response:
         """The change score, thinned for plotting. The alarm level is 1."""
         name = stream_name(name)
-        return _json(await workers.run_in_turn(name, lambda: service.inspect(name, Detector.scores)))
+        return _json(await workers.run(lambda: service.inspect(name, Detector.scores), name))
 
     @router.post("/detect", response_model=Report, openapi_extra=schemas.DETECT_BODY)
     async def detect(request: Request) -> Response:
@@ -91,8 +95,7 @@ def stream_routes(service: StreamService, workers: Workers) -> APIRouter:
             batch, settings = bodies.sequence(body)
             return _json(Detector.from_settings(settings).feed(batch))
 
-        async with incoming.read(request) as body:
-            return await workers.run(lambda: judge(body))
+        return await with_body(request, judge)
 
     return router
 
