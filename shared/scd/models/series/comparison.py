@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scd.jit import lean
-from scd.models.series.moments import FEATURES, JUMP_STEPS, contrast, jump, surprise, tally
+from scd.models.series.moments import JUMP_STEPS, contrast, jump, surprise, tally
 from scd.models.series.shapes import NODE, Graph, link, shift, thinnest_cut
 from scd.models.series.tape import LEAST_NODES, LENGTH, Tape, empty_tape, summarise
 from scd.models.series.whitening import TAPS, Floats, fit_filter, whiten
@@ -54,23 +54,22 @@ def _compare(tape: Tape, graph: Graph, rows: Floats, split: int, adjacent: bool,
         evidence[channel] = best
 
 
-def likeliest_split(values: Floats, fit: Floats, first: int, last: int) -> int:
-    """The step from `first` to `last` at which one channel's moments change most."""
+def likeliest_split(values: Floats, fit: Floats, feature: int, first: int, last: int) -> int:
+    """The step from `first` to `last` at which a feature of one channel changes most."""
     tape, _ = empty_tape(1, len(values), 1)
     tape.values[0], tape.fits[0] = values, fit
-    return _scan(tape, first, last)
+    return _scan(tape, feature, first, last)
 
 
 @lean
-def _scan(tape: Tape, first: int, last: int) -> int:
+def _scan(tape: Tape, feature: int, first: int, last: int) -> int:
     size, sums = tape.values.shape[1], tape.sums[0]
     summarise(tape, 0, 0, size, 1)
+    mean = sums[size, feature] / size
+    variance = tape.squares[0, feature] / size - mean * mean + 1e-6
     best, place = 0.0, last
-    for column in range(FEATURES):
-        mean = sums[size, column] / size
-        variance = tape.squares[0, column] / size - mean * mean + 1e-6
-        for split in range(first, last + 1):
-            evidence = surprise(split * mean - sums[split, column], split, size - split, mean, variance, column)
-            if evidence > best:
-                best, place = evidence, split
+    for split in range(first, last + 1):
+        evidence = surprise(split * mean - sums[split, feature], split, size - split, mean, variance, feature)
+        if evidence > best:
+            best, place = evidence, split
     return place

@@ -120,6 +120,9 @@ class SeriesModel(Model):
         outputs = [f"{self._column[:-1]}[{channel}]" for channel in self._changed[base]]
         return [{"low": run.min(axis=0).tolist(), "high": run.max(axis=0).tolist(), "outputs": outputs}]
 
+    def same_region(self, one: Region, other: Region) -> bool:
+        return [entry["outputs"] for entry in one] == [entry["outputs"] for entry in other]
+
     def create(self, context: int, start: int, stop: int, base: int | None) -> None:
         self._contexts[context] = np.zeros((0, self._width))
         self.learn(context, start, stop)

@@ -142,7 +142,7 @@ def jump(values: Floats, sums: Floats, fit: Floats, split: int, block: int) -> f
 
     To the filter of a smooth series, a jump is one outlier. This test finds it.
     """
-    earlier = split - JUMP_STEPS // 2 // block  # a jump that came just before the split must not widen the range
+    earlier = split - JUMP_STEPS // block  # a jump that came just before the split must not widen the range
     count = earlier * block
     if count < _JUMP_AFTER:
         return 0.0
@@ -152,4 +152,7 @@ def jump(values: Floats, sums: Floats, fit: Floats, split: int, block: int) -> f
     for value in values[split * block : split * block + JUMP_STEPS]:
         low, high = min(low, value), max(high, value)
     gap = max(low - fit[CENTRE] - mean, fit[CENTRE] + mean - high, 0.0)
-    return float(min(gap * gap / variance / 3.0, 50.0))
+    if gap * gap < variance:
+        return 0.0
+    wander = _wander(sums, VALUE, 0, earlier, JUMP_STEPS // block, block, 0.0)
+    return float(min(gap * gap / max(3.5 * wander, variance / 2.5), 50.0))

@@ -27,7 +27,7 @@ _PAD = _LONGEST * NODE
 _RESOLUTION = np.float32(2**22)
 _JITTER = 63
 _STRAIGHT = 0.9
-_NATS = 8.0  # a unit of mean deviance; arcs are far from independent, so this is calibrated on unchanging series
+_NATS = 7.0  # a unit of mean deviance; arcs are far from independent, so this is calibrated on unchanging series
 
 
 class Graph(NamedTuple):
@@ -209,7 +209,7 @@ def thinnest_cut(graph: Graph, channel: int, nodes: int, first: int, last: int, 
         crossing += opened[cut]
         share += ends[cut - 1] / (2 * arcs)
         # A side that few arcs touch at all is not cut off: old nodes lose theirs as the tape moves on.
-        expected[cut] *= min(share * (1.0 - share) * nodes * nodes / (cut * (nodes - cut)), 1.0)
+        expected[cut] *= math.sqrt(min(max(share * (1.0 - share), 0.0) * nodes * nodes / (cut * (nodes - cut)), 1.0))
         deficit = expected[cut] - crossing
         if cut >= first and deficit > 0.0 and deficit * deficit > best * expected[cut]:
             deviance = deficit + crossing * math.log(max(crossing, 1e-9) / expected[cut])

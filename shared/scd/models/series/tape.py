@@ -120,7 +120,7 @@ def _test(tape: Tape, graph: Graph, channel: int, best: float, alarm: float) -> 
             break
         if span >= 8 and blocks % (span // 4):  # evidence over a long span builds up slowly
             continue
-        at_least = max(best, alarm / 4)
+        at_least = max(best, alarm / 2)
         evidence, test = contrast(sums, tape.squares[channel], split, blocks, BLOCK, at_least, 2.0 + 8.0 * span / split)
         evidence /= 1.0 + (tape.youth[channel] / (split * BLOCK)) ** 2
         leap = jump(tape.values[channel], sums, fit, split, BLOCK) if span * BLOCK == JUMP_STEPS else 0.0
@@ -132,6 +132,7 @@ def _test(tape: Tape, graph: Graph, channel: int, best: float, alarm: float) -> 
         nodes = size // NODE
         first = max(-(-earliest // NODE), LEAST_NODES)
         evidence, cut = thinnest_cut(graph, channel, nodes, first, nodes - LEAST_NODES, tape.scratch)
+        evidence /= 1.0 + (_DEPENDENT_YOUTH / size) ** 2
         if evidence > best:
             best, cursor[CHANNEL], cursor[SPLIT], cursor[TEST] = evidence, channel, cut * NODE, SHAPE
     return best

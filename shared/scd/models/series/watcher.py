@@ -6,6 +6,7 @@ import numpy as np
 
 from scd.models.base import Floats, State
 from scd.models.series.comparison import likeliest_split
+from scd.models.series.moments import JUMP_STEPS
 from scd.models.series.shapes import NODE
 from scd.models.series.tape import (
     BLOCK,
@@ -65,9 +66,12 @@ class Watcher:
             return int(size - split)
         values = self._tape.values[channel, :size]
         if test == JUMP:
-            return BLOCK + size - split - int(np.abs(np.diff(values[split - BLOCK - 1 : split + 1])).argmax())
+            around = values[split - 2 * JUMP_STEPS :]
+            before, after = np.median(around[:JUMP_STEPS]), np.median(around[-JUMP_STEPS:])
+            on_new_side = np.sign(around - (before + after) / 2) * np.sign(after - before)
+            return 1 + int(on_new_side[::-1].cumsum().argmax())
         first = max(2 * split - size - 2 * BLOCK, earliest, LEAST)
-        return int(size - likeliest_split(values, self._tape.fits[channel], first, (split + size) // 2))
+        return int(size - likeliest_split(values, self._tape.fits[channel], test, first, size - (size - split) // 4))
 
     def state(self) -> State:
         return {"armed": self.armed} | {name: array.copy() for name, array in self._lasting().items()}
