@@ -38,6 +38,19 @@ def heartbeat(rng, n):
     return np.convolve(beats, pulse)[100 : n + 100] + 0.02 * rng.normal(size=n)
 
 
+def gait(period, style):
+    """Six channels that repeat a stride whose pace and vigour wander. `style` seeds the stride's shape."""
+    harmonics = np.random.default_rng(style).normal(size=(5, 12)).view(complex) / np.arange(1, 6)[:, None]
+
+    def source(rng, n):
+        phase = np.cumsum(1 + 0.01 * autoregression(0.98)(rng, n)) * 2 * np.pi / period
+        vigour = 1 + 0.02 * autoregression(0.99)(rng, n)
+        strides = (np.exp(1j * np.outer(phase, np.arange(1, 6))) @ harmonics).real
+        return vigour[:, None] * strides + 0.2 * rng.normal(size=(n, 6))
+
+    return source
+
+
 def channels(*sources):
     return lambda rng, n: np.column_stack([source(rng, n) for source in sources])
 
@@ -65,6 +78,7 @@ CHANGES = {
     "jump in AR(1) 0.98": (autoregression(0.98), autoregression(0.98, mean=60)),
     "period 20 and 25": (wave(20, 0.3), wave(25, 0.3)),
     "sawtooth reversed": (wave(40, shape=sawtooth), wave(-40, shape=sawtooth)),
+    "two gaits, 6 channels": (gait(50, 1), gait(50, 2)),
     "1 channel of 16": (channels(*[noise()] * 16), channels(*[noise()] * 15, noise(2))),
 }
 """Pairs of contexts that take turns."""
@@ -88,6 +102,7 @@ QUIET = {
     "heartbeat": heartbeat,
     "random walk": autoregression(1.0),
     "random walk under noise": lambda rng, n: 0.1 * autoregression(1.0)(rng, n) + rng.normal(size=n),
+    "gait, 6 channels": gait(50, 1),
     "8 white channels": channels(*[noise()] * 8),
     "drift of 20 sigma": lambda rng, n: np.linspace(0, 20, n) + rng.normal(size=n),
 }

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from scd.jit import lean
-from scd.models.series.moments import JUMP_STEPS, contrast, jump, surprise, tally
-from scd.models.series.shapes import NODE, Graph, link, shift, thinnest_cut
+from scd.models.series.moments import JUMP_STEPS, LEAST_VARIANCE, contrast, jump, surprise, tally
+from scd.models.series.shapes import NODE, Graph, crowding, link, shift, thinnest_cut
 from scd.models.series.tape import LEAST_NODES, LENGTH, Tape, empty_tape, summarise
 from scd.models.series.whitening import TAPS, Floats, fit_filter, whiten
 
@@ -44,13 +44,13 @@ def _compare(tape: Tape, graph: Graph, rows: Floats, split: int, adjacent: bool,
         skipped = 0 if adjacent or size - split < 2 * TAPS else TAPS
         shift(residuals[split:size], skipped)
         tally(values, residuals, fit, sums, tape.squares[0], 0, size - skipped, 1)
-        best = contrast(sums, tape.squares[0], split, size - skipped, 1, 0.0, 1.5)[0]
+        best = contrast(sums, tape.squares[0], fit, split, size - skipped, 1, 0.0, 1.5)[0]
         if size - split >= JUMP_STEPS:
             best = max(best, jump(values, sums, fit, split, 1))
         if best < _DECISIVE and min(cut, nodes - cut) >= LEAST_NODES:
             for node in range(nodes):
                 link(graph, 0, values, node, tape.scratch)
-            best = max(best, thinnest_cut(graph, 0, nodes, cut - 1, cut + 1, tape.scratch)[0])
+            best = max(best, thinnest_cut(graph, 0, nodes, cut - 1, cut + 1, tape.scratch)[0] - crowding(len(evidence)))
         evidence[channel] = best
 
 
@@ -66,7 +66,7 @@ def _scan(tape: Tape, feature: int, first: int, last: int) -> int:
     size, sums = tape.values.shape[1], tape.sums[0]
     summarise(tape, 0, 0, size, 1)
     mean = sums[size, feature] / size
-    variance = tape.squares[0, feature] / size - mean * mean + 1e-6
+    variance = tape.squares[0, feature] / size - mean * mean + LEAST_VARIANCE
     best, place = 0.0, last
     for split in range(first, last + 1):
         evidence = surprise(split * mean - sums[split, feature], split, size - split, mean, variance, feature)

@@ -22,7 +22,7 @@ Rows = tuple[Floats, NDArray[np.bool_]]
 _MEMORY = LENGTH
 _ROOM = _MEMORY + 1024
 _STORED_CHANNELS = 4096  # bounds the memory of all contexts together at 64 MiB
-_SAME = 5.0
+_SAME = 6.0
 """Nats of difference at which a stored context and a new one are equally likely. Equal stretches seldom show more."""
 _WEIGHT = 2.0  # so that a verdict stands until the difference is half the margin away from _SAME
 _PART = 2.0  # a context that explains most channels, against one that explains none

@@ -9,9 +9,11 @@ import math
 import numpy as np
 
 from scd.jit import inlined, lean
-from scd.models.series.whitening import CENTRE, CLIP, GAIN, Floats
+from scd.models.series.whitening import CENTRE, CLIP, GAIN, OFFSET, Floats
 
 FEATURES = 8
+STUCK = 3
+"""The features before this one measure level and spread."""
 VALUE, SQUARE = FEATURES, FEATURES + 1
 COLUMNS = FEATURES + 2
 """The features, then the raw value and its square."""
@@ -21,12 +23,13 @@ _LAGS = (1, 2, 4, 8)
 LOWEST = np.array([-CLIP, 0.0, 0.0, 0.0] + [-(_PAIR_CLIP**2)] * len(_LAGS))
 HIGHEST = np.array([CLIP, CLIP**2, 1.0, 1.0] + [_PAIR_CLIP**2] * len(_LAGS))
 _BY_LEVEL = np.array([0.0, 1.0, 0.25, 0.0] + [0.75] * len(_LAGS))
-"""How much each feature grows with the square of the level. That part is left to the level's own test."""
+"""How much each feature grows with the square of the level."""
 _SHARED = np.array([1.0, 1.0, 1.0, 2.0] + [1.0] * len(_LAGS))  # one odd reading is unlike both its neighbours
 
 JUMP_STEPS = 16
 _JUMP_AFTER = 96
 _BURST = 32
+LEAST_VARIANCE = 0.005  # features are of order 1, and far smaller differences are beneath notice
 
 
 @lean
@@ -76,34 +79,60 @@ def _paired(residuals: Floats, t: int) -> float:
 
 @lean
 def contrast(
-    sums: Floats, squares: Floats, split: int, stop: int, block: int, at_least: float, caution: float
+    sums: Floats, squares: Floats, fit: Floats, split: int, stop: int, block: int, at_least: float, caution: float
 ) -> tuple[float, int]:
     """The nats by which the blocks from `split` differ from those before, and the feature that shows it best.
 
-    Evidence that seems to be under `at_least` is not worked out, and counts as 0.
+    Evidence that seems to be under `at_least` is not worked out, and counts as 0. `caution` multiplies the variance
+    of any slow wandering.
     """
     before, after = split * block, (stop - split) * block
     per_step, pairs = 1.0 / (before + after), 1.0 / before + 1.0 / after
-    level_after, level_before = (sums[stop, 0] - sums[split, 0]) / after, sums[split, 0] / before
-    by_level = abs(level_after**2 - level_before**2) / pairs
-    best, feature = 0.0, 0
+    best, feature, by_level = 0.0, 0, -1.0
     for column in range(FEATURES):
         mean = sums[stop, column] * per_step
-        variance = squares[column] * per_step - mean * mean + 1e-6
+        variance = squares[column] * per_step - mean * mean + LEAST_VARIANCE
         excess = sums[stop, column] - sums[split, column] - after * mean
-        excess = math.copysign(max(abs(excess) - _BY_LEVEL[column] * by_level, 0.0), excess)
         if excess * excess * pairs <= 2.0 * variance * max(at_least, best):
             continue
+        if by_level < 0.0:
+            # What a wandering level does to the other features is no evidence either.
+            moved = abs(((sums[stop, 0] - sums[split, 0]) / after) ** 2 - (sums[split, 0] / before) ** 2) / pairs
+            by_level = moved * (1.0 - 1.0 / _dispersion(sums, squares, fit, 0, split, stop, block, caution))
+        excess = math.copysign(max(abs(excess) - _BY_LEVEL[column] * by_level, 0.0), excess)
         evidence = surprise(excess, before, after, mean, variance, column) / _SHARED[column]
         if evidence > max(at_least, best):
-            wander = _wander(sums, column, 0, split, stop - split, block, variance)
-            if after > 2 * before:
-                wander = max(wander, _wander(sums, column, split, stop, split, block, variance))
-            bursts = _wander(sums, column, 0, split, _BURST // block, block, variance) * _BURST * pairs
-            evidence /= 1.0 + max(caution * wander, bursts) / (variance * pairs)
+            evidence /= _dispersion(sums, squares, fit, column, split, stop, block, caution)
             if evidence > best:
                 best, feature = evidence, column
     return best, feature
+
+
+@lean
+def _dispersion(
+    sums: Floats, squares: Floats, fit: Floats, column: int, split: int, stop: int, block: int, caution: float
+) -> float:
+    """How many times more the two sides' means would differ, in variance, than those of independent steps."""
+    steps, pairs = stop * block, (1.0 / split + 1.0 / (stop - split)) / block
+    variance = squares[column] / steps - (sums[stop, column] / steps) ** 2 + LEAST_VARIANCE
+    wander = _wander(sums, column, 0, split, stop - split, block, variance)
+    if stop > 3 * split:
+        wander = max(wander, _wander(sums, column, split, stop, split, block, variance))
+    if column == 0:  # a level that has been moving is expected to change its pace, as in a slow cycle
+        wander += (fit[OFFSET] * fit[GAIN]) ** 2
+    bursts = _wander(sums, column, 0, split, _BURST // block, block, variance) * _BURST * pairs
+    return float(1.0 + max(caution * wander, bursts) / (variance * pairs))
+
+
+@lean
+def is_gradual(sums: Floats, column: int, split: int, stop: int) -> bool:
+    """Whether a straight line through all blocks fits a feature about as well as a step at `split`."""
+    mean = sums[stop, column] / stop
+    moment = 0.0
+    for index in range(stop):
+        moment += index * mean - sums[index, column]
+    by_step = (split * mean - sums[split, column]) ** 2 * (1.0 / split + 1.0 / (stop - split))
+    return bool(moment * moment * 12.0 / stop**3 > 0.9 * by_step)
 
 
 @lean
@@ -125,7 +154,7 @@ def _rate(shift: float, variance: float, bound: float) -> float:
 
 @lean
 def _wander(sums: Floats, column: int, first: int, last: int, length: int, block: int, variance: float) -> float:
-    """By how much the mean of `length` blocks varied from `first` to `last`, beyond what independent steps would give."""
+    """By how much the mean of `length` blocks varied from `first` to `last`, beyond that of independent steps."""
     length = max(min(length, (last - first) // 6), 1)
     mean = (sums[last, column] - sums[first, column]) / (last - first)
     total, count = 0.0, 0

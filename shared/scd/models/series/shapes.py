@@ -18,15 +18,13 @@ Singles = NDArray[np.float32]
 NODE = 16
 WINDOWS = (1, 2, 4)  # in nodes
 NEIGHBOURS = 3
-RISE = 4
-"""Shapes are made of differences over this many steps, which drop the level and damp the noise."""
 
 _LEVELS = len(WINDOWS)
 _LONGEST = WINDOWS[-1]
 _PAD = _LONGEST * NODE
 _RESOLUTION = np.float32(2**22)
 _JITTER = 63
-_STRAIGHT = 0.9
+_SMOOTH = 4e-3  # of a sine with a period of 100 steps
 _NATS = 7.0  # a unit of mean deviance; arcs are far from independent, so this is calibrated on unchanging series
 
 
@@ -61,7 +59,7 @@ def empty_graph(channels: int, steps: int) -> Graph:
 @lean
 def link(graph: Graph, channel: int, values: Floats, node: int, scratch: Floats) -> None:
     """Add a node, and update every node's neighbours."""
-    straight = _measure(graph, channel, values, node, scratch[0])
+    smooth = _measure(graph, channel, values, node, scratch[0])
     rises, dots = graph.rises[channel], graph.dots[channel]
     _correlate(rises, dots[node % _LONGEST], node)
     last = _PAD + (node + 1) * NODE - 1
@@ -83,7 +81,7 @@ def link(graph: Graph, channel: int, values: Floats, node: int, scratch: Floats)
                 totals[t] += part[t]
             summed += 1
         scales = graph.scales[channel, level, first:]
-        weight = np.float32(0.0) if straight else graph.scales[channel, level, last] * _RESOLUTION
+        weight = np.float32(0.0) if smooth else graph.scales[channel, level, last] * _RESOLUTION
         for t in range(others * NODE):
             matches[t] = np.int32(totals[t] * scales[t] * weight)
         for other in range(others):
@@ -99,22 +97,22 @@ def link(graph: Graph, channel: int, values: Floats, node: int, scratch: Floats)
 
 @lean
 def _measure(graph: Graph, channel: int, values: Floats, node: int, energy: Floats) -> bool:
-    """Fill in a node's rises and scales. Returns whether it ends a straight line, which has no shape to match."""
+    """Fill in a node's rises and scales. Returns whether they are too smooth for any window to hold a shape."""
     rises, start = graph.rises[channel], node * NODE
     if node == 0:
         graph.unit[channel] = 0.0
     if graph.unit[channel] == 0.0:
         for t in range(start, start + NODE):
-            graph.unit[channel] = max(graph.unit[channel], abs(values[t] - values[max(t - RISE, 0)]))
+            graph.unit[channel] = max(graph.unit[channel], abs(_rise(values, t)))
     for t in range(start, start + NODE):
-        rise = values[t] - values[max(t - RISE, 0)]
+        rise = _rise(values, t)
         rises[_PAD + t] = min(max(rise / graph.unit[channel], -1e15), 1e15) if rise else 0.0
     recent = rises[start : start + _PAD + NODE]
-    total = 0.0
+    roughness = 0.0
     energy[0] = 0.0
     for t in range(_PAD + NODE):
         energy[t + 1] = energy[t] + float(recent[t]) ** 2
-        total += recent[t] if t >= NODE else 0.0
+        roughness += float(recent[t] - recent[t - 1]) ** 2 if t >= NODE else 0.0
     for level in range(_LEVELS):
         scales, ends, starts = (
             graph.scales[channel, level, _PAD + start :],
@@ -123,7 +121,20 @@ def _measure(graph: Graph, channel: int, values: Floats, node: int, energy: Floa
         )
         for t in range(NODE):
             scales[t] = 1.0 / math.sqrt(ends[t] - starts[t] + 1e-12 * ends[t] + 1e-30)
-    return bool(total * total > _STRAIGHT * _PAD * (energy[_PAD + NODE] - energy[NODE]))
+    return bool(roughness < _SMOOTH * (energy[_PAD + NODE] - energy[NODE]))
+
+
+@inlined
+def _rise(values: Floats, t: int) -> float:
+    """What shapes are made of: the slope a node ago, less the slope over the two nodes around it.
+
+    That drops level and trend, and damps the noise. Taken over both four and five steps, it loses no short period.
+    """
+    if t < 2 * NODE:
+        return 0.0
+    middle = values[t - NODE + 2]
+    near = (middle - values[t - NODE - 2]) + (middle - values[t - NODE - 3])
+    return float(near / 9 - (values[t] - values[t - 2 * NODE]) / (2 * NODE))
 
 
 @lean
@@ -184,7 +195,7 @@ def thinnest_cut(graph: Graph, channel: int, nodes: int, first: int, last: int, 
     for node in range(nodes + 1):
         opened[node] = lengths[node] = expected[node] = ends[node] = 0.0
     for level in range(_LEVELS):
-        back = WINDOWS[level] // 4  # to the window's middle
+        back = 1 + WINDOWS[level] // 4  # to the window's middle
         neighbours = graph.neighbours[channel, level]
         for node in range(back, nodes):
             for rank in range(NEIGHBOURS):
@@ -216,3 +227,9 @@ def thinnest_cut(graph: Graph, channel: int, nodes: int, first: int, last: int, 
             if deviance > best:
                 best, place = deviance, cut
     return best * _NATS / (_LEVELS * NEIGHBOURS), place
+
+
+@inlined
+def crowding(channels: int) -> float:
+    """Nats to take off a cut's evidence. Its tail is long, so a choice among channels costs twice the usual."""
+    return math.log(channels)

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from scd.jit import lean
 from scd.models.series import moments, shapes
-from scd.models.series.moments import JUMP_STEPS, contrast, jump, tally
-from scd.models.series.shapes import NODE, Graph, link, shift, thinnest_cut
+from scd.models.series.moments import JUMP_STEPS, STUCK, contrast, is_gradual, jump, tally
+from scd.models.series.shapes import NODE, Graph, crowding, link, shift, thinnest_cut
 from scd.models.series.whitening import DEPENDENT, FIT_SIZE, Floats, fit_filter, whiten
 
 BLOCK = 8
@@ -121,8 +121,12 @@ def _test(tape: Tape, graph: Graph, channel: int, best: float, alarm: float) -> 
         if span >= 8 and blocks % (span // 4):  # evidence over a long span builds up slowly
             continue
         at_least = max(best, alarm / 2)
-        evidence, test = contrast(sums, tape.squares[channel], split, blocks, BLOCK, at_least, 2.0 + 8.0 * span / split)
+        evidence, test = contrast(
+            sums, tape.squares[channel], fit, split, blocks, BLOCK, at_least, 2.0 + 8.0 * span / split
+        )
         evidence /= 1.0 + (tape.youth[channel] / (split * BLOCK)) ** 2
+        if evidence and test < STUCK and size < LENGTH - SLIDE and is_gradual(sums, test, split, blocks):
+            evidence = 0.0  # or a drift would end each context before its wandering is known
         leap = jump(tape.values[channel], sums, fit, split, BLOCK) if span * BLOCK == JUMP_STEPS else 0.0
         if leap > evidence:
             evidence, test = leap, JUMP
@@ -132,7 +136,7 @@ def _test(tape: Tape, graph: Graph, channel: int, best: float, alarm: float) -> 
         nodes = size // NODE
         first = max(-(-earliest // NODE), LEAST_NODES)
         evidence, cut = thinnest_cut(graph, channel, nodes, first, nodes - LEAST_NODES, tape.scratch)
-        evidence /= 1.0 + (_DEPENDENT_YOUTH / size) ** 2
+        evidence = evidence / (1.0 + (_DEPENDENT_YOUTH / size) ** 2) - crowding(len(tape.values))
         if evidence > best:
             best, cursor[CHANNEL], cursor[SPLIT], cursor[TEST] = evidence, channel, cut * NODE, SHAPE
     return best

@@ -16,13 +16,14 @@ ORDER = 4
 TAPS = ORDER + 1  # one more for a series that is fitted by its differences
 OFFSET, GAIN, CENTRE, DEPENDENT = range(TAPS, TAPS + 4)
 FIT_SIZE = TAPS + 4
-"""A fit holds the coefficients, the residuals' mean, one over their spread, the values' mean, and whether any
-coefficient is in use."""
+"""A fit holds the coefficients, the residuals' mean, one over their spread, the values' mean, and whether the
+steps clearly depend on each other."""
 
 CLIP = 3.0
 _SAMPLE = 31
 _WIDE, _TIGHT = 2.5, 1.0  # what counts as an outlier, in ranges of the middle five sixths
 _GOLDEN = 0.6180339887498949
+_DEPENDENCE = 14.0  # chi-squared, on ORDER degrees of freedom
 _UNIT_ROOT = 20.0  # a squared Dickey-Fuller statistic that a random walk next to never reaches
 
 
@@ -46,12 +47,12 @@ def fit_filter(values: Floats, fit: Floats, scratch: Floats) -> None:
         for lag in range(ORDER, 0, -1):
             fit[lag] -= fit[lag - 1]
         fit[0] += 1.0
-    fit[CENTRE], fit[DEPENDENT] = centre, unexplained < 1.0
+    fit[CENTRE], fit[DEPENDENT] = centre, (1.0 - unexplained) * size > _DEPENDENCE
     for t in range(TAPS, size):
         work[t] = _residual(values, t, fit)
     fit[OFFSET], noise = _winsorise(work[TAPS:], sample, _TIGHT)
     # Without a floor, the rounding errors of a noiseless signal would be watched as if they were data.
-    fit[GAIN] = 1.0 / max(noise, 1e-4 * spread, 1e-13 * abs(centre), 1e-150)
+    fit[GAIN] = 1.0 / max(noise, 2e-3 * spread, 1e-13 * abs(centre), 1e-150)
 
 
 @lean
