@@ -26,12 +26,12 @@ class Options(Experiment):
     scenarios = tuple(f"{reward}_{size}" for reward in ("goal_only", "step_cost") for size in ROOMS_BY_SIZE)
     agents = ("flat", "hrl")
     check_every = 4096
-    options: ClassVar[Mapping[str, Any]] = {"episodes": 10, "moves": 4}
+    options: ClassVar[Mapping[str, Any]] = {"episodes": 10, "moves": 6}
     relative: ClassVar[Mapping[str, str]] = {"steps_a_move": "flat", "backups_a_move": "flat"}
 
     def agent(self, trial: Trial, detectors: Detectors) -> Agent:
         plan, random = _plan(trial)
-        maps = [plan.grid, *moved_goals(plan.grid, trial.options["moves"], random)]
+        maps = [plan.grid, *moved_goals(plan.grid, trial.options["moves"], random, far=False)]
         cells = plan.grid.walls.size
         world = GridWorld(plan.grid, goal_only="goal_only" in trial.scenario, time_limit=STEPS_A_CELL * cells)
         segments = [Segment(context, grid, trial.options["episodes"]) for context, grid in enumerate(maps)]

@@ -84,11 +84,11 @@ def _wall_lines(length: int, rooms: int, random: np.random.Generator) -> tuple[i
     return tuple(int(room * pitch) - 1 + int(random.integers(-shift, shift + 1)) for room in range(1, rooms))
 
 
-def moved_goals(grid: GridMap, count: int, random: np.random.Generator) -> list[GridMap]:
-    """Maps with one goal each, in different cells from the half that is farthest from the start."""
+def moved_goals(grid: GridMap, count: int, random: np.random.Generator, *, far: bool = True) -> list[GridMap]:
+    """Maps with one goal each, in different cells. With `far`, these lie in the half farthest from the start."""
     distances = grid.distances_from_start
     free = ~grid.walls.ravel() & (distances < np.inf) & (distances > 0) & ~grid.dynamics.goals
     if free.sum() < 2 * count:
         raise InvalidInput(f"needs {2 * count} free cells for its goal to move", "map")
-    far = np.flatnonzero(free & (distances >= np.median(distances[free])))
-    return [replace(grid, goals=(goal,)) for goal in random.choice(far, count, replace=False).tolist()]
+    cells = np.flatnonzero(free & (distances >= (np.median(distances[free]) if far else 0)))
+    return [replace(grid, goals=(goal,)) for goal in random.choice(cells, count, replace=False).tolist()]

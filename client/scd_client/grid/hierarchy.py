@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import pvariance
 from typing import Any, Self
 
+import gymnasium as gym
 import networkx as nx
 import numpy as np
 
@@ -11,9 +12,10 @@ from scd_client.grid.kernels.model import NONE
 from scd_client.grid.kernels.options import outdate
 from scd_client.grid.learners import PrioritizedSweeping
 from scd_client.grid.subgoals import Graph, find_subgoals
+from scd_client.learners.tape import Tape
 
 _COUNTS_KEPT = 3
-_GROWTH = 0.02
+_GROWTH = 0.03
 
 
 class Hierarchical(PrioritizedSweeping):
@@ -21,19 +23,17 @@ class Hierarchical(PrioritizedSweeping):
 
     After each episode it looks for subgoals, and once their count is stable each gets an option. With no reward in
     sight it draws at random, and an option weighs `option_weight` of a move: taken more often, options would keep it
-    in the doorways. Straight after an option it is `chain_weight`, so that it crosses a few rooms and then searches one.
+    in the doorways. Straight after an option they weigh the same, so it crosses a few rooms and then searches one.
     """
 
     _options_a_state = 8
 
-    def __init__(
-        self, states: int, actions: int, *, option_weight: float = 0.005, chain_weight: float = 3.0, **settings: Any
-    ) -> None:
+    def __init__(self, states: int, actions: int, *, option_weight: float = 0.005, **settings: Any) -> None:
         super().__init__(states, actions, **settings)
-        self.knowledge.mind["option_weight"], self.knowledge.mind["chain_weight"] = option_weight, chain_weight
+        self.knowledge.mind["option_weight"] = option_weight
         self._found: set[int] = set()
         self._counts: tuple[int, ...] = ()
-        self._searched_at = self._revisions_searched = 0
+        self._searched_at = self._revisions_searched = self._reviewed_at = 0
 
     @property
     def subgoals(self) -> set[int]:
@@ -52,13 +52,24 @@ class Hierarchical(PrioritizedSweeping):
             heir._found, heir._counts, heir._revisions_searched = set(), (), 0
         return heir
 
+    def advance(self, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
+        super().advance(world, tape, stop)
+        # A long search comes upon rooms that the options leave out, and would lead away from.
+        if self._counts and tape.size - self._reviewed_at >= self.states:
+            self._reviewed_at = tape.size
+            self._review()
+
     def _end_episode(self) -> None:
         super()._end_episode()
+        self._reviewed_at = 0
+        self._review()
+
+    def _review(self) -> None:
         mind = self.knowledge.mind[0]
         # Betweenness is dear, and stays as it is while the map does.
-        grown = mind["revisions"] > (1 + _GROWTH) * self._revisions_searched
-        mended = mind["calm"] and self._searched_at < mind["surprised_at"]
-        if grown or mended:
+        revisions = mind["revisions"] - self._revisions_searched
+        mended = mind["calm"] and self._searched_at < mind["rerouted_at"]
+        if revisions > (0 if mended else _GROWTH * self._revisions_searched):
             explored = np.flatnonzero((self.moves["target"] != NONE).all(axis=1))
             self._found = find_subgoals(self._graph(), set(explored.tolist()))
             self._searched_at, self._revisions_searched = int(mind["clock"]), int(mind["revisions"])

@@ -43,6 +43,8 @@ def _observe_move(model: Model, state: int, action: int, outcome: int) -> bool:
         return False
     if not link.doubted:
         _be_surprised(model, move.held_at)
+    if link.target != NONE:
+        mind.rerouted_at = mind.clock
     retarget(model, index, outcome)
     link.doubted, move.held_at = False, mind.clock
     mind.revisions += 1

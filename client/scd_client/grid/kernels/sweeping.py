@@ -44,21 +44,30 @@ def choose(model: Model, state: int, epsilon: float, dice: Dice) -> int:
 
 @inlined
 def _wander(model: Model, state: int, dice: Dice) -> int:
-    """With no reward in sight, follow the running option to its end, or else draw a move or an option."""
+    """With no reward in sight: go on with the running option, or else try an untried move, or else draw at random.
+
+    If the draw falls on the options, the one is taken whose subgoal was seen longest ago.
+    """
     mind, actions, row = model.mind[0], model.moves.shape[1], width(model)
     running = NONE if mind.pursued == NONE else option_to(model, state, mind.pursued)
     if running != NONE:
         return int(model.links[running].action)
-    weight = mind.chain_weight if mind.pursued == state else mind.option_weight
-    mind.pursued = NONE
-    chosen, total = below(dice, actions), float(actions)
+    weight = 1.0 if mind.pursued == state else mind.option_weight
+    mind.pursued, drawn = NONE, below(dice, actions)
+    for turn in range(actions):
+        if model.links[state * row + (drawn + turn) % actions].target == NONE:
+            return int((drawn + turn) % actions)
+    total, oldest, seen_at = 0.0, NONE, mind.clock + 1
     for index in range(state * row + actions, (state + 1) * row):
-        link = model.links[index]
-        if link.target != NONE:
+        target = model.links[index].target
+        if target != NONE:
             total += weight
-            if uniform(dice) * total < weight:
-                chosen, mind.pursued = link.action, link.target
-    return chosen
+            if model.places[target].seen_at < seen_at:
+                oldest, seen_at = index, model.places[target].seen_at
+    if total > 0 and uniform(dice) * (total + actions) < total:
+        mind.pursued = model.links[oldest].target
+        return int(model.links[oldest].action)
+    return drawn
 
 
 @lean
