@@ -11,11 +11,10 @@ import pytest
 from matplotlib.image import imread
 from typer.testing import CliRunner
 
-from scd import Event, ScdError, Verdict
+from scd import ScdError
 from scd_client import Client
 from scd_client.cli import app
 from scd_client.files import source
-from scd_client.files.plot import spans
 from tests.client.streams import cycles, embedded, level_shift, ring_walk
 
 SCD = [sys.executable, "-c", "from scd_client.cli import main; main()"]
@@ -79,16 +78,6 @@ def test_the_plot_shows_a_band_for_each_context(tmp_path):
     image = imread(tmp_path / "plot.png")
     first, second, third = (tuple(image[len(image) // 2, int(image.shape[1] * x)]) for x in (0.25, 0.5, 0.8))
     assert first == third != second
-
-
-def test_bands_follow_the_verdicts_that_stand():
-    events = [
-        Event(1, Verdict.NEW_CONTEXT, 12, 10, 1, 0),
-        Event(2, Verdict.NO_CHANGE, 15, 10, 0, 1, revises=1, retired=[1]),
-        Event(3, Verdict.PARTIAL_CHANGE, 52, 50, 2, 0, base=0),
-        Event(4, Verdict.NEW_CONTEXT, 60, 48, 2, 0, revises=3),
-    ]
-    assert spans(events, 100) == [(0, 48, 0), (48, 100, 2)]
 
 
 def test_standard_input_is_followed_line_by_line():

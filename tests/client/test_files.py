@@ -119,6 +119,9 @@ def test_rows_may_span_blocks(read, monkeypatch):
         ("a.csv", "T,P\n0.5,1\n1.5,2\n0.25,3\n", CHANNELS),
         ("a.txt", "# x y\n 5.0e-01  1\n1.5 2\n0.25\t3\n", CHANNELS),
         ("a.csv", 'obs\n"[0.5, 1]"\n[1.5 2. ]\n[ 0.25  3]\n', CHANNELS),
+        ("a.txt", "a\n\nt\no\n", {"actions": ["a", "t", "o"]}),
+        ("a.txt", "done\nstart\n", {"actions": ["done", "start"]}),
+        ("a.txt", "site,level\nnorth,0\nnorth,0.5\nnorth,2\n", SENSOR),
         ("a.jsonl", "[0.5, 1]\n[1.5, 2]\n\n[0.25, 3]", CHANNELS),
         ("a.jsonl", '{"t": 0, "level": "0"}\n{"t": 1, "level": "0.5"}\n{"t": 2, "level": "2"}\n', SENSOR),
         ("a", '{"action": 1}\n{"action": "1"}\n', {"actions": [1, "1"]}),
@@ -156,6 +159,7 @@ def test_options_choose_columns_and_forms(read):
     assert read(CLEAN.replace("action", "move"), columns={"actions": "move"}) == MOVES
     assert read("x,j1,j2\n7,0.5,1\n7,1.5,2\n7,0.25,3\n", columns={"states": "j*"}) == CHANNELS
     assert read("1,0.5\n2,1.5\n3,0.25\n", columns={"states": "2,1"}) == CHANNELS
+    assert read("ann,in\nbob,in\n", columns={"actions": "2"}) == {"actions": ["in", "in"]}
     assert read("1,5\n2,5\n", decimal=",") == {"states": [[1.5], [2.5]]}
     assert read("1,5\n2,5\n", delimiter=",") == {"states": [[1, 5], [2, 5]]}
     assert read("1.5\nnull\n2\n", kind="discrete") == {"actions": ["1.5", "null", 2]}
@@ -226,6 +230,7 @@ def test_binary_formats(read, tmp_path):
         ("a.csv", "x,y\nn/a,n/a\n1.5,2\n2.5,1\n", "row 2, column x"),
         ("a.csv", 'value\n0.5\n\n""\n1.5\n', "row 4, column value: is empty"),
         ("a.csv", "level\n" + "nan\n" * 60 + "0.5\n", "row 2, column"),
+        ("a.txt", "a\x1fb\n", "row 1 has 2 cells"),
         ("a.parquet", "text", "a.parquet: "),
         ("a.xlsx", "", "save the sheet as CSV"),
         ("absent.csv", None, "absent.csv: No such file"),

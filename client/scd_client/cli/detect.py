@@ -46,6 +46,7 @@ def detect(
         int | None, typer.Option(metavar="STEPS", help="Least mean gap between false alarms.  [default: 100000]")
     ] = None,
     method: Annotated[str | None, typer.Option(metavar="NAME", help="evidence or slwe.  [default: evidence]")] = None,
+    learner: Annotated[bool | None, typer.Option(help="Whether actions alone come from an agent that learns.")] = None,
     delimiter: Annotated[str | None, typer.Option(metavar="MARK", help="One character, tab, space or none.")] = None,
     decimal: Annotated[str | None, typer.Option(metavar="MARK", help="The decimal mark, '.' or ','.")] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The text's encoding.")] = "utf-8",
@@ -76,7 +77,7 @@ def detect(
     columns |= _given(terminated=terminated, truncated=truncated, probing=probing)
     source = Source(None if file is None or str(file) == "-" else file, encoding)
     reading = Reading(columns, **_given(kind=kind, delimiter=delimiter, decimal=decimal))
-    settings = _given(false_alarm_every=false_alarm_every, method=method)
+    settings = _given(false_alarm_every=false_alarm_every, method=method, learner=learner)
     Detect(source, reading, settings, server, stream, as_json, plot).run()
 
 

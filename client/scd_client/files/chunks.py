@@ -1,7 +1,8 @@
 """Rows of any format, held by column."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,17 @@ Cells = Any
 
 SAMPLE_ROWS = 50
 """Rows that are looked at before any is read. Live input waits for this many."""
+
+
+class Meaning(IntEnum):
+    """How surely a piece of text is a column's name."""
+
+    NONE = 0
+    KNOWN = 1
+    WATCHED = 2
+
+
+Glossary = Callable[[str], Meaning]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """CSV, TSV and one symbol a line. Arrow cuts the text into cells, and guesses nothing about them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
@@ -12,7 +12,7 @@ from pyarrow import csv
 
 from scd.errors import ScdError
 from scd_client.files.cells import Mark, is_figure
-from scd_client.files.chunks import SAMPLE_ROWS, Chunk, Table
+from scd_client.files.chunks import SAMPLE_ROWS, Chunk, Glossary, Table
 from scd_client.files.header import WHOLE_LINE, Shape, find_shape
 from scd_client.files.source import MAX_LINE
 
@@ -23,7 +23,7 @@ _SPACES = re.compile(r"[ \t]+")
 
 
 def read_delimited(
-    blocks: Iterator[str], delimiter: str | None, mark: Mark | None, is_known: Callable[[str], bool], is_table: bool
+    blocks: Iterator[str], delimiter: str | None, mark: Mark | None, meaning: Glossary, is_table: bool
 ) -> Table:
     head = ""
     for block in blocks:
@@ -32,7 +32,7 @@ def read_delimited(
             break
     leading_blanks = head.count("\n", 0, len(head) - len(head.lstrip()))
     lines = head.split("\n", leading_blanks + SAMPLE_ROWS)[:-1]
-    shape = find_shape(lines, delimiter, mark, is_known, is_table)
+    shape = find_shape(lines, delimiter, mark, meaning, is_table)
     body = chain([head.split("\n", shape.first_line)[-1]], blocks)
     is_quoted = is_table or shape.delimiter != WHOLE_LINE
     # A word where a number or date belongs can open a row of totals. Among words, it is one more symbol.
@@ -73,10 +73,8 @@ def _chunks(blocks: Iterator[str], shape: Shape, is_quoted: bool, may_sum: bool)
         faults = [entry for entry in ragged if entry.text.strip(shape.delimiter + " \t")]
         if faults:
             wanted &= rows < row + faults[0].number - 1
-        if wanted.all():
-            yield Chunk(columns, rows)
-        elif wanted.any():
-            yield Chunk([column.filter(wanted) for column in columns], rows[wanted])
+        if wanted.any():
+            yield Chunk(columns if wanted.all() else [column.filter(wanted) for column in columns], rows[wanted])
         if faults:
             found, start = faults[0].actual_columns, faults[0].text[:40]
             raise ScdError(f"row {row + faults[0].number - 1} has {found} cells, not {shape.width}: {start!r}")

@@ -1,6 +1,6 @@
 """Opens a source as a table, whatever its format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from scd.errors import ScdError
 from scd_client.files.cells import Mark
-from scd_client.files.chunks import SAMPLE_ROWS, Cells, Chunk, Table, as_list
+from scd_client.files.chunks import SAMPLE_ROWS, Cells, Chunk, Glossary, Table, as_list
 from scd_client.files.delimited import read_delimited
 from scd_client.files.source import BLOCK_BYTES, Source
 
@@ -23,7 +23,7 @@ _NOT_READ = {
 _PARQUET_ROWS = 2**15
 
 
-def open_table(source: Source, delimiter: str | None, mark: Mark | None, is_known: Callable[[str], bool]) -> Table:
+def open_table(source: Source, delimiter: str | None, mark: Mark | None, meaning: Glossary) -> Table:
     suffix = source.path.suffix.lower() if source.path else ""
     if suffix in _NOT_READ:
         raise ScdError(f"{suffix} files are not read; {_NOT_READ[suffix]}")
@@ -36,8 +36,8 @@ def open_table(source: Source, delimiter: str | None, mark: Mark | None, is_know
     blocks = chain([first], blocks)
     is_table = suffix in (".csv", ".tsv", ".tab")
     if suffix in (".jsonl", ".ndjson", ".json") or (not is_table and first.lstrip().startswith(('{"', '{ "'))):
-        return _from_chunks(*_read_json_lines(blocks, suffix == ".json"))
-    return read_delimited(blocks, delimiter, mark, is_known, is_table)
+        return _from_chunks(*_read_json_lines(blocks, meaning, suffix == ".json"))
+    return read_delimited(blocks, delimiter, mark, meaning, is_table)
 
 
 def _from_chunks(names: list[str] | None, chunks: Iterator[Chunk]) -> Table:
@@ -112,7 +112,9 @@ def _unpacked(cells: Any) -> Cells:
     return cells
 
 
-def _read_json_lines(blocks: Iterator[str], may_be_document: bool) -> tuple[list[str] | None, Iterator[Chunk]]:
+def _read_json_lines(
+    blocks: Iterator[str], meaning: Glossary, may_be_document: bool
+) -> tuple[list[str] | None, Iterator[Chunk]]:
     groups = _json_values(blocks)
     head, head_rows = [], []
     for values, rows in groups:
@@ -133,7 +135,7 @@ def _read_json_lines(blocks: Iterator[str], may_be_document: bool) -> tuple[list
                 row = next(row for row, record in zip(rows, records, strict=True) if not isinstance(record, dict))
                 raise ScdError(f"row {row} is not a JSON object, as the first is")
             # A flag may first be written long after the sample, on the step that raises it.
-            names.extend(sorted(set().union(*records) - set(names)))
+            names.extend(sorted(filter(meaning, set().union(*records) - set(names))))
             if records:
                 yield Chunk([[record.get(name) for record in records] for name in names], np.array(rows))
 

@@ -3,18 +3,18 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from scd.errors import ScdError
 from scd_client.files.cells import Mark, clean, is_figure, is_missing, is_numeric
+from scd_client.files.chunks import Glossary, Meaning
 
 Row = list[str]
 
 WHOLE_LINE = ""
 """The delimiter of a file with one cell a line."""
 
-_SAID_DELIMITER = re.compile(r'"?sep=(.)"?')
+_SAID_DELIMITER = re.compile(r'"?sep=([ -!#-~\t])"?')
 _ONE_COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?")
 _LONGEST_PREAMBLE = 30
 
@@ -31,12 +31,10 @@ class Shape:
     sample: list[Row]
 
 
-def find_shape(
-    lines: list[str], delimiter: str | None, mark: Mark | None, is_known: Callable[[str], bool], is_table: bool
-) -> Shape:
-    """`is_known` tells the column names that mean something. `is_table` is false if lines may be free text."""
+def find_shape(lines: list[str], delimiter: str | None, mark: Mark | None, meaning: Glossary, is_table: bool) -> Shape:
+    """`is_table` is false if lines may be free text."""
     if delimiter is None:
-        delimiter = _find_delimiter(lines, mark, is_known, is_table)
+        delimiter = _find_delimiter(lines, mark, meaning, is_table)
     rows, ends = _split(lines, delimiter, is_table)
     filled = [index for index, row in enumerate(rows) if any(row)]
     if not filled:
@@ -44,7 +42,7 @@ def find_shape(
     width = _usual_width([rows[index] for index in filled])
     figures = _figure_columns([rows[index] for index in filled if len(rows[index]) == width], width)
     data = next((index for index in filled if _is_data(rows[index], width, figures)), len(rows))
-    header = _find_header(rows, filled, data, width, figures, is_known)
+    header = _find_header(rows, filled, data, width, figures, meaning)
     if header is None:
         # What resembles the data at all is read, so that a bad first row is reported and not passed over.
         start = next((index for index in filled if _resembles_data(rows[index], figures)), filled[0])
@@ -74,7 +72,7 @@ def _split(lines: list[str], delimiter: str, is_table: bool = True) -> tuple[lis
     return [row for row, _ in pairs], [end for _, end in pairs]
 
 
-def _find_delimiter(lines: list[str], mark: Mark | None, is_known: Callable[[str], bool], is_table: bool) -> str:
+def _find_delimiter(lines: list[str], mark: Mark | None, meaning: Glossary, is_table: bool) -> str:
     if lines and (said := _SAID_DELIMITER.match(lines[0])):
         return said[1]
     for delimiter in "\t;,| ":
@@ -83,12 +81,13 @@ def _find_delimiter(lines: list[str], mark: Mark | None, is_known: Callable[[str
             continue
         full = [row for row in rows if len(row) == width]
         body = full[len(full) // 2 :]
-        has_names = any(is_known(cell) for row in full[:_LONGEST_PREAMBLE] for cell in row)
+        has_names = any(meaning(cell) for row in full[:_LONGEST_PREAMBLE] for cell in row)
         all_figures = all(is_figure(cell) or is_missing(cell) for row in body for cell in row)
         if delimiter == " ":
-            fits = any(all(map(is_known, row)) for row in full[:1]) or all(is_numeric(c) for r in body for c in r)
+            fits = any(all(map(meaning, row)) for row in full[:1]) or all(is_numeric(c) for r in body for c in r)
         else:
-            fits = is_table or has_names or all_figures
+            has_header = not any(map(is_figure, full[0])) and all(any(map(is_numeric, row)) for row in full[1:])
+            fits = is_table or has_names or all_figures or (has_header and len(full) == len(rows) > 1)
         if not fits or any(row[0][:1] in ("(", "[") and row[0][-1] not in ")]" for row in body):
             continue
         if delimiter == "," and width == 2 and mark != "." and _is_one_column_with_commas(lines, rows, mark):
@@ -140,7 +139,7 @@ def _resembles_data(row: Row, figures: list[int]) -> bool:
 def _is_remark(row: Row, width: int, figures: list[int]) -> bool:
     """A row of units, say."""
     if width == 1:
-        return not any(row) or row[0][0] in "(["
+        return not any(row) or row[0].startswith(("(", "["))
     return not any(is_numeric(cell) or _is_gap(cell) for cell in row)
 
 
@@ -156,10 +155,10 @@ def _counts_columns(row: Row) -> bool:
 
 
 def _find_header(
-    rows: list[Row], filled: list[int], data: int, width: int, figures: list[int], is_known: Callable[[str], bool]
+    rows: list[Row], filled: list[int], data: int, width: int, figures: list[int], meaning: Glossary
 ) -> int | None:
     if width == 1:
-        return _find_lone_name(rows, filled, data, is_known)
+        return _find_lone_name(rows, filled, data, meaning)
     first, *later = (rows[index] for index in filled)
     if _counts_columns(first) and later and all("." in cell for row in later for cell in row):
         return filled[0]
@@ -168,10 +167,14 @@ def _find_header(
     def merit(index: int) -> tuple[int, int, int, int]:
         names = set(rows[index]) - {""}
         blank_rows_above = index - filled.index(index)
-        return sum(map(is_known, names)), len(names), blank_rows_above if figures else 0, -index
+        return sum(map(meaning, names)), len(names), blank_rows_above if figures else 0, -index
 
     header = max(above, key=merit, default=None)
     if header is None:
+        return None
+    # Among words alone, a row that is no header shows it by having words that come again below.
+    below = {(column, cell) for index in filled if index > header for column, cell in enumerate(rows[index]) if cell}
+    if not figures and not merit(header)[0] and below & set(enumerate(rows[header])):
         return None
     named = max(column + 1 for column, name in enumerate(rows[header]) if name)
     is_padded = len(rows[header]) < width and not any(rows[filled[-1]][named:])
@@ -182,15 +185,15 @@ def _find_header(
     return None
 
 
-def _find_lone_name(rows: list[Row], filled: list[int], data: int, is_known: Callable[[str], bool]) -> int | None:
+def _find_lone_name(rows: list[Row], filled: list[int], data: int, meaning: Glossary) -> int | None:
     """The name above a single column. In doubt there is none, as the line may be the first symbol."""
     texts = {index: rows[index][0] for index in filled}
     counts = Counter(texts.values())
     for index in filled[:_LONGEST_PREAMBLE]:
         opens_block = index - 1 not in texts or texts[index - 1].startswith(("#", "sep="))
-        if index < data and opens_block and counts[texts[index]] == 1 and is_known(texts[index]):
+        if index < data and opens_block and counts[texts[index]] == 1 and meaning(texts[index]) == Meaning.WATCHED:
             return index
-    above = [index for index in filled if index < data and counts[texts[index]] == 1 and texts[index][0] not in "(["]
+    above = [index for index in filled if index < data and counts[texts[index]] == 1 and texts[index][:1] not in "(["]
     below = [text for index, text in texts.items() if index >= data]
     is_numbers = all(is_figure(text) or is_missing(text) for text in below) or any(
         is_numeric(text) and not text.isdigit() for text in below

@@ -9,7 +9,7 @@ from typing import Any
 from scd.errors import ScdError
 from scd.steps import COLUMNS, FLAGS, VALUES
 from scd_client.files.cells import is_figure, is_missing, is_numeric
-from scd_client.files.chunks import Table
+from scd_client.files.chunks import Meaning, Table
 
 _ALIASES = {
     "states": ("state", "observation", "obs"),
@@ -23,7 +23,7 @@ _ALIASES = {
 _ROLES = {alias + plural: role for role, aliases in _ALIASES.items() for alias in aliases for plural in ("", "s")}
 _PART = re.compile(r"((?:next[\W_]?)?[a-z]+)(?:[\W_]*(\d+)\W*|[\W_]+(.+))")
 _LABEL = re.compile(
-    r"(date|time|datetime|timestamp|timestep|step|globalstep|t|tick|frame|index|unnamed0)s?(ms|us|ns|sec|utc)?"
+    r"(date|time|datetime|timestamp|timestep|step|globalstep|t|tick|frame|index|indexlevel0|unnamed0)s?(ms|us|ns|sec|utc)?"
 )
 _COUNTERS = {"episode", "episodes", "seed", "run", "id", "row"}
 _SYMBOLS = {"symbol", "symbols", "event", "events", "token", "tokens"}
@@ -38,10 +38,12 @@ class Plan:
     """Nothing says what the one watched column holds: it is symbols if its values are few and whole, else a sensor."""
 
 
-def is_known(name: str, chosen: Mapping[str, str]) -> bool:
+def meaning(name: str, chosen: Mapping[str, str]) -> Meaning:
     key = _key(name)
-    asked = any(key == _key(word) for words in chosen.values() for word in words.split(",") if not word.isdigit())
-    return bool(key) and (asked or key in _ROLES or key in _SYMBOLS or key == "value" or bool(_LABEL.fullmatch(key)))
+    asked = {_key(word) for words in chosen.values() for word in words.split(",") if not word.isdigit()} - {""}
+    if key in asked or key in _SYMBOLS or key == "value" or _ROLES.get(key) in VALUES:
+        return Meaning.WATCHED
+    return Meaning.KNOWN if key in _ROLES or _LABEL.fullmatch(key) else Meaning.NONE
 
 
 def role_of(name: str) -> str | None:

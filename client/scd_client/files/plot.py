@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from scd.errors import ScdError
+from scd.history import spans
 from scd.verdicts import Event, ScoreCurve, Verdict
 
 _BANDS = ("#dbe9f6", "#fde7c8", "#d9f0dd", "#eadff4", "#fbdcda", "#d5f0f0", "#f3f0c8", "#e6e6e6")
@@ -20,25 +21,11 @@ _MARKS = {
 _TOP = 1.5
 
 
-def spans(events: Sequence[Event], steps: int) -> list[tuple[int, int, int]]:
-    """Start, stop and context of each stretch, by the verdicts that still stand."""
-    revised = {event.revises for event in events}
-    starts = [(0, 0)]
-    for event in events:
-        if event.id not in revised:
-            while starts and starts[-1][0] >= event.changed_at:
-                starts.pop()
-            if not starts or starts[-1][1] != event.context:
-                starts.append((event.changed_at, event.context))
-    stops = [*(start for start, _ in starts[1:]), steps]
-    return [(start, stop, context) for (start, context), stop in zip(starts, stops, strict=True)]
-
-
 def save_plot(path: Path, title: str, curve: ScoreCurve, events: Sequence[Event], steps: int) -> None:
     figure = Figure(figsize=(11, 3.8), layout="constrained")
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)
-    stretches = spans(events, steps)
+    stretches = [span[:3] for span in spans(events, steps)]
     colours = [_BANDS[context % len(_BANDS)] for _, _, context in stretches]
     axes.broken_barh([(start, stop - start) for start, stop, _ in stretches], (0, 2), facecolors=colours)
     for start, stop, context in stretches:

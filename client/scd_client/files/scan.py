@@ -17,7 +17,7 @@ from scd.verdicts import Event, Report
 from scd_client.files.cells import Mark, Numbers
 from scd_client.files.chunks import Cells, Chunk, as_list
 from scd_client.files.formats import open_table
-from scd_client.files.plan import is_known, make_plan
+from scd_client.files.plan import make_plan, meaning
 from scd_client.files.source import Source
 from scd_client.files.values import BatchReader, NotSymbols
 
@@ -44,8 +44,8 @@ class Scan:
     def __init__(self, source: Source, reading: Reading) -> None:
         self._source = source
         with self._naming_source():
-            known = partial(is_known, chosen=reading.columns)
-            table = open_table(source, reading.delimiter, reading.decimal, known)
+            glossary = partial(meaning, chosen=reading.columns)
+            table = open_table(source, reading.delimiter, reading.decimal, glossary)
             plan = make_plan(table, reading.columns)
             self._reader = BatchReader(table, plan, reading.kind, Numbers(reading.decimal))
         self._chunks, self._label_column = table.chunks, plan.label

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from scd.columns import Column, describe, entries_of, flag_column, reward_column, value_column, whole_numbers
+from scd.columns import Column, describe, entries_of, flag_column, reward_column, value_column
 from scd.errors import InvalidInput, ScdError
 from scd.limits import MAX_DIMENSIONS
 from scd.settings import Kind
 from scd.steps import FLAGS, Batch
+from scd_client.files import casts
 from scd_client.files import cells as text
 from scd_client.files.cells import BadCell, Numbers
 from scd_client.files.chunks import Cells, Chunk, Table, as_list
@@ -47,7 +47,7 @@ class BatchReader:
         numbers.settle(cell for cell in samples if isinstance(cell, str))
 
     def read(self, chunk: Chunk) -> Batch:
-        self._adopt_late_flags()
+        self._adopt_late_columns()
         flags = np.zeros(len(chunk.rows), np.uint8)
         data: dict[str, Any] = {}
         for role, columns in self.roles.items():
@@ -66,11 +66,13 @@ class BatchReader:
             return error
         return ScdError(f"{self._place(chunk, self.roles[error.field][0], error.index)}: {error.cause}")
 
-    def _adopt_late_flags(self) -> None:
+    def _adopt_late_columns(self) -> None:
         names = self._table.names or []
         for column in range(self._names_read, len(names)):
             if (role := role_of(names[column])) in FLAGS:
                 self.roles.setdefault(role, [column])
+            elif role == "rewards" and "next_states" in self.roles and role not in self.roles:
+                raise ScdError(f"{names[column]!r} is missing from the first rows; write it on every row")
         self._names_read = len(names)
 
     def _is_written(self, column: int) -> bool:
@@ -116,45 +118,28 @@ class BatchReader:
             return flag_column(role, cells)
         if isinstance(cells, list) and set(map(type, cells)) == {bool}:
             return np.array(cells)
-        if not _is_arrow_text(cells):
+        if not casts.is_text(cells):
             cells = ["" if cell is None else str(cell) for cell in as_list(cells)]
         return self._each(role, cells, lambda cell: bool(cell) and text.flag(cell)).astype(bool)
 
     def _measurements(self, role: str, column: int, cells: Cells) -> Column:
         if not self._is_written(column):
             return value_column(role, self._entries(role, cells))
-        if _is_arrow_text(cells) and (numbers := self._cast(cells)) is not None:
+        if (numbers := casts.numbers(cells, self._numbers.mark)) is not None:
             return value_column(role, numbers)
         return self._each(role, cells, self._measurement, settles=True)
-
-    def _cast(self, cells: Any) -> Column | None:
-        """The quick way, for plainly written numbers."""
-        mark = self._numbers.mark
-        if cells[0].as_py()[:1] == "[":
-            return _cast_vectors(cells)
-        if mark == ",":
-            if pc.any(pc.match_substring(cells, ".")).as_py():
-                return None
-            cells = pc.replace_substring(cells, ",", ".")
-        if cells[0].as_py()[:1] == " ":
-            cells = pc.ascii_trim_whitespace(cells)
-        try:
-            numbers: Column = pc.cast(cells, pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            return None
-        return numbers if mark or whole_numbers(numbers) is not None else None
 
     def _symbols(self, role: str, column: int, cells: Cells) -> Column:
         values: Column | None
         if not self._is_written(column):
-            is_strings = _is_arrow_text(cells)
+            is_strings = casts.is_text(cells)
             values = (
                 self._each(role, cells, str, is_exact=True)
                 if is_strings
                 else value_column(role, self._entries(role, cells))
             )
         elif column in self._numeric:
-            values = _cast_digits(cells)
+            values = casts.digits(cells)
             if values is None:
                 values = self._each(role, cells, self._numeric_symbol, settles=True)
         else:
@@ -186,7 +171,7 @@ class BatchReader:
         self, role: str, cells: Cells, read: Callable[[str], Any], settles: bool = False, is_exact: bool = False
     ) -> Column:
         """Read each different text once."""
-        if not _is_arrow_text(cells):
+        if not casts.is_text(cells):
             cells = pa.array([str(cell) for cell in as_list(self._entries(role, cells))], pa.string())
         encoded = cells.dictionary_encode()
         codes, texts = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
@@ -197,7 +182,7 @@ class BatchReader:
         try:
             for cell in texts:
                 values.append(read(cell))
-            return value_column(role, values).take(codes, axis=0)
+            return np.asarray(value_column(role, values)[codes])
         except BadCell as fault:
             code, cause = len(values), f"{describe(cell)} {fault}" if cell else "is empty"
         except InvalidInput as error:
@@ -229,29 +214,6 @@ class BatchReader:
 
 class _Measured(InvalidInput):
     """`NotSymbols`, before its place is known."""
-
-
-def _cast_digits(cells: Cells) -> Column | None:
-    if not (_is_arrow_text(cells) and pc.all(pc.ascii_is_decimal(cells)).as_py()):
-        return None
-    is_short = pc.max(pc.binary_length(cells)).as_py() < 19
-    return pc.cast(cells, pa.int64()).to_numpy() if is_short else None
-
-
-def _cast_vectors(cells: Any) -> Column | None:
-    if not pc.all(pc.and_(pc.starts_with(cells, "["), pc.ends_with(cells, "]"))).as_py():
-        return None
-    parts = pc.ascii_split_whitespace(pc.ascii_trim(pc.replace_substring(cells, ",", " "), "[] "))
-    lengths = parts.value_lengths().to_numpy()
-    try:
-        numbers = pc.cast(parts.flatten(), pa.float64()).to_numpy()
-    except pa.ArrowInvalid:
-        return None
-    return numbers.reshape(len(cells), -1) if lengths.min() == lengths.max() else None
-
-
-def _is_arrow_text(cells: Cells) -> bool:
-    return isinstance(cells, pa.StringArray | pa.LargeStringArray) and not cells.null_count
 
 
 def _has_fraction(entry: Any) -> bool:

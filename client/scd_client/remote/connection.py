@@ -56,7 +56,7 @@ class Connection:
 
     def exchange(self, method: str, path: str, body: bytes | None = None) -> Operation[Any]:
         """The parsed reply. Every route is safe to repeat, so passing failures are retried with back-off."""
-        pause, failing_since = _FIRST_PAUSE, None
+        pause, started, failing_since = _FIRST_PAUSE, time.monotonic(), None
         while True:
             reply = yield self._request(method, path, body)
             if isinstance(reply, httpx.Response):
@@ -70,7 +70,7 @@ class Connection:
                 cause = str(reply) or type(reply).__name__
             failing_since = failing_since or time.monotonic()
             waited = time.monotonic() - failing_since
-            if not self._has_answered and waited >= min(self._retry_for, _FIRST_CONTACT):
+            if not self._has_answered and time.monotonic() - started >= min(self._retry_for, _FIRST_CONTACT):
                 raise Unavailable(f"cannot reach {self.url} ({cause}); is `scd serve` running there?")
             if waited >= self._retry_for:
                 raise Unavailable(f"{self.url} is unavailable ({cause}); gave up after {waited:.0f} s")

@@ -16,7 +16,7 @@ export const markIcon = (verdict) =>
   svg("svg", { class: "icon", viewBox: "-7 -7 14 14", "aria-hidden": true }, svg("path", { class: `mark ${verdict}`, d: SHAPES[verdict] }));
 
 /** Each stretch of one context, by the verdicts that still stand. */
-export function spans(events, steps) {
+function spans(events, steps) {
   const revised = new Set(events.map((event) => event.revises));
   const starts = [{ start: 0, context: 0 }];
   for (const { id, changed_at: start, context } of events) {
