@@ -6,7 +6,7 @@ import numpy as np
 
 from scd.jit import kernel
 from scd.models.base import Floats, State
-from scd.models.dynamics.features import CENTRE, GAIN, Indices
+from scd.models.dynamics.features import Indices, design
 from scd.models.dynamics.fit import Fit, fit_to
 from scd.models.dynamics.history import FLAGS, STEP, TRAJECTORY, History
 from scd.steps import PROBING
@@ -79,8 +79,8 @@ class Context:
         wanted = CAPACITY // SNIPPET
         kept = np.zeros(len(middles), bool)
         if (fit := self.fit) is not None:
-            points = (middles[:, fit.axes] - fit.inputs[CENTRE, fit.axes]) * fit.inputs[GAIN, fit.axes]
-            kept[spread(np.ascontiguousarray(np.clip(points, -1e6, 1e6).T), wanted * 2 // 3)] = True
+            linear = design(np.ascontiguousarray(middles), fit.inputs, fit.marks, fit.terms[1 + fit.axes])
+            kept[spread(linear, wanted * 2 // 3)] = True
         lots = middles[:, STEP] * 0.6180339887498949 % 1
         snippets = np.sort(np.argsort(np.where(kept, -1, lots), kind="stable")[:wanted])
         rows = (snippets[:, None] * SNIPPET + np.arange(SNIPPET)).ravel()

@@ -17,10 +17,10 @@ import numpy as np
 
 from scd.jit import inlined, kernel
 from scd.models.base import Floats
-from scd.models.dynamics.features import CENTRE, COLUMN, FARTHEST, GAIN, IS_WRAP, VALUE, Indices, set_factors
-from scd.models.dynamics.fit import COUPLED, ECHO, IS_STEADY, LONER, ROLE, SLACK, Fit
+from scd.models.dynamics.features import CENTRE, FARTHEST, GAIN, PERIOD, Indices, set_factors, unwound
+from scd.models.dynamics.fit import COUPLED, ECHO, IS_STEADY, LEAST, LONER, ROLE, SLACK, Fit
 from scd.models.dynamics.history import BACK, REACH
-from scd.models.dynamics.patches import AXIS, DISTRICT, LOWER, MISFIT, PATCH, VARIANCE
+from scd.models.dynamics.patches import HELPS, MEAN, MISFIT, PLAIN, SCALE, SPACING, SPREAD, SQUARE, consult, locate
 from scd.models.dynamics.regression import innovate
 
 CAP = 3.0
@@ -54,7 +54,7 @@ class Evidence(NamedTuple):
     def against(cls, fit: Fit) -> "Evidence":
         outputs = fit.outputs.shape[1]
         sums = np.zeros((outputs, SHIFTS + 4 * (1 + len(fit.axes))))
-        return cls(sums, np.zeros((len(fit.nodes), outputs, LOCAL)), np.zeros((REACH, outputs, 3)), np.zeros(3))
+        return cls(sums, np.zeros((2 * len(fit.splits), outputs, LOCAL)), np.zeros((REACH, outputs, 3)), np.zeros(3))
 
     @property
     def price(self) -> float:
@@ -94,9 +94,9 @@ def gather(
     weights: Floats,
     axes: Indices,
     directions: Floats,
-    nodes: Indices,
-    cuts: Floats,
-    maps: Floats,
+    splits: Floats,
+    points: Floats,
+    residuals: Floats,
     errors: Floats,
     sums: Floats,
     local_sums: Floats,
@@ -108,9 +108,8 @@ def gather(
     Each step's best sum, over `level`, goes into `scores` from index `scored` on. The arrays are a Fit and an Evidence.
     """
     width, count, size, rank = inputs.shape[1], outputs.shape[1], len(terms), len(axes)
-    factors, mapped, local = np.empty(1 + 2 * width + len(marks)), np.empty(size + count), np.empty(rank + count)
-    moves, leans = np.empty(count), np.empty(1 + rank)
-    usual = math.sqrt(rank + 3 * math.sqrt(2 * rank)) + 1e-9
+    factors, mapped, moves = np.empty(1 + 2 * width + len(marks)), np.empty(size + count), np.empty(count)
+    point, leans, distances, found = np.empty(rank), np.empty(1 + rank), np.empty(points.shape[2]), np.empty((3, count))
     for at in range(start, stop):
         set_factors(factors, rows, at, inputs, marks)
         for k in range(size + count):
@@ -123,23 +122,17 @@ def gather(
         for k in range(size):
             leverage += mapped[k] ** 2
 
-        node = 0
-        while nodes[node, LOWER]:
-            node = nodes[node, LOWER] + (factors[1 + axes[nodes[node, AXIS]]] >= cuts[node])
-        patch = nodes[node, PATCH]
-        for k in range(rank + count):
-            local[k] = maps[patch, 0, k] if k >= rank else 0.0
-        distance = strangeness = 0.0
         leans[0] = 1.0
         for i in range(rank):
-            offset = factors[1 + axes[i]] - maps[patch, 0, i]
-            distance += offset * offset
-            for k in range(rank + count):
-                local[k] += offset * maps[patch, 1 + i, k]
-            leans[1 + i] = min(max((factors[1 + axes[i]] - directions[CENTRE, i]) * directions[GAIN, i], -2.0), 2.0)
-        for i in range(rank):
-            strangeness += local[i] ** 2
-        beyond = math.sqrt(distance) * max(0.0, 1 - usual / math.sqrt(strangeness + 1e-18))
+            point[i] = factors[1 + axes[i]]
+            leans[1 + i] = min(max((point[i] - directions[CENTRE, i]) * directions[GAIN, i], -2.0), 2.0)
+        patch = locate(splits, point)
+        node = len(splits) + patch
+        for member in range(len(distances)):
+            distances[member] = 0.0
+        distance = consult(points, residuals, patch, point, distances, found)
+        beyond = max(0.0, distance - 1.5 * errors[patch, SPACING, 0])
+        strangeness = min(distance / (errors[patch, SPACING, 0] + 0.02), 4.0) ** 2
 
         reach = state_reach = 0.0
         for i in range(width):
@@ -148,10 +141,9 @@ def gather(
                 if i < states:
                     state_reach = reach
         for j in range(count):
-            moves[j] = rows[at, width + j] - (rows[at, j] if j < states else 0.0)
-        for mark in range(len(marks)):
-            if marks[mark, IS_WRAP]:
-                moves[int(marks[mark, COLUMN])] -= marks[mark, VALUE] * factors[1 + 2 * width + mark]
+            moves[j] = (
+                unwound(rows[at, width + j] - rows[at, j], inputs[PERIOD, j]) if j < states else rows[at, width + j]
+            )
 
         # A state that ends at the edge of its range, short of a prediction beyond it, has met a limit.
         stopped = False
@@ -160,11 +152,13 @@ def gather(
             reached = factors[1 + j] + moves[j] * inputs[GAIN, j]
             predicted = reached + shortfall / outputs[GAIN, j] * inputs[GAIN, j]
             if inputs[ROLE, j] == COUPLED and abs(predicted) > max(1.0, abs(reached)) and predicted * reached > 0:
-                stopped |= abs(reached) > 0.9 and shortfall**2 > 4 * errors[patch, VARIANCE, j]
+                stopped |= abs(reached) > 0.9 and shortfall**2 > 2 * errors[patch, PLAIN, j]
 
         taken, back = int(counts[TAKEN]), int(rows[at, BACK])
         slot, before, linked = taken % REACH, (taken - back) % REACH, 0 < back <= taken
-        best, least_trust, surprised = 0.0, 1.0, False
+        best, least_trust, surprised, surge = 0.0, 1.0, False, False
+        # Past the edge of what was seen anything may happen, so only a surge that began well inside still counts.
+        surging = linked and carried[before, 0, IS_SURGE] > 0
         for j in range(count):
             target = min(max((moves[j] - outputs[CENTRE, j]) * outputs[GAIN, j], -FARTHEST), FARTHEST)
             error, precision = innovate(
@@ -173,22 +167,27 @@ def gather(
                 carried[before, j, ERROR],
                 carried[before, j, PRECISION] * linked,
             )
-            misfit = errors[patch, MISFIT, j]
-            familiar = errors[patch, VARIANCE, j] * (1 + leverage + misfit * strangeness / 8)
+            helps = errors[patch, HELPS, j]
+            spread = max(found[SPREAD if helps else SQUARE, j], errors[patch, PLAIN, j])
+            misfit = max(errors[patch, MISFIT, j], 1 - errors[patch, PLAIN, j] / spread)
+            familiar = errors[patch, SCALE, j] * spread * (1 + leverage + misfit * max(0.0, strangeness - 1))
+            familiar += outputs[LEAST, j]
+            misfit += (1 - misfit) * (outputs[LEAST, j] / familiar) ** 2
             variance = familiar + (0.5 * beyond) ** 2
-            z = (error * math.sqrt(precision) - local[rank + j]) / math.sqrt(variance)
+            z = (error * math.sqrt(precision) - helps * found[MEAN, j]) / math.sqrt(variance)
             trust = familiar / (variance * (1 + leverage))
-            slack = outputs[SLACK, j] + 1.5 * math.sqrt(leverage / (1 + leverage) + misfit + 1 - familiar / variance)
+            slack = outputs[SLACK, j] + 1.5 * math.sqrt(
+                leverage / (1 + leverage) + 2 * (misfit + 1 - familiar / variance)
+            )
             excess = max(0.0, abs(z) - slack)
 
-            # Past the edge of what was seen there may be a wall, so only a surge that began well inside still counts.
             wild = excess > 4
-            surge = wild and not stopped and (state_reach < 0.85 or (linked and carried[before, j, IS_SURGE] > 0))
-            surge = surge and (reach <= 1.001 or (linked and carried[before, j, IS_SURGE] > 0))
+            surge |= excess > 2.5
             strayed = j < states and inputs[ROLE, j] == LONER and abs(factors[1 + j]) > 1.001
-            weight = 1.0 if surge or not (reach > 1.001 or strayed or stopped) else 0.0
-            carried[slot, j, ERROR], carried[slot, j, PRECISION] = error, 0.0 if wild else precision
-            carried[slot, j, IS_SURGE] = surge
+            weight = 0.0 if stopped or strayed or (reach > 1.001 and not surging) else 1.0
+            carried[slot, j, ERROR], carried[slot, j, PRECISION] = error, precision
+            if stopped or error * error > 16 * errors[patch, PLAIN, j]:
+                carried[slot, j, PRECISION] = 0.0
             least_trust = min(least_trust, trust * (reach <= 1.001))
             surprised |= wild and not stopped
 
@@ -209,8 +208,8 @@ def gather(
                 sums[j, k], sums[j, k + 1], sums[j, k + 2], sums[j, k + 3] = a, b, c, d
                 best = max(best, max(max(a, b), max(c, d)))
             up, down = _shifted(clipped, slack, 1.0), _shifted(clipped, slack, -1.0)
-            for place in (node, nodes[node, DISTRICT] * (nodes[node, DISTRICT] != node)):
-                if place:
+            for place in (node, node >> 2):
+                if place > 1:
                     share = weight * LOCAL_SHARE
                     a = _raised(local_sums[place, j, WIDER], wider, share, trust)
                     b = _raised(local_sums[place, j, RARE], rare, share, trust)
@@ -223,6 +222,7 @@ def gather(
                 details[at - start, Z, j], details[at - start, BIAS, j] = z, slack
                 details[at - start, TRUST, j] = weight * trust
 
+        carried[slot, 0, IS_SURGE] = surge and not stopped and (surging or (state_reach < 0.85 and reach <= 1.001))
         if len(details):
             followed = sums.flat[follow] if follow < sums.size else local_sums.flat[follow - sums.size]
             details[at - start, FOLLOWED, 0] = followed

@@ -1,7 +1,7 @@
 """Turns steps into the terms of a regression.
 
-A step's factors are 1, each input scaled to [-1, 1] by its range, their squares, and marks: whether an action has a
-certain value, or how often an angle wrapped around. A term is a product of four factors.
+A step's factors are 1, each input scaled to [-1, 1] by its range, their squares, and a mark for each value of a
+discrete action. A term is a product of four factors.
 """
 
 from functools import lru_cache
@@ -15,10 +15,10 @@ from scd.models.base import Floats
 
 Indices = NDArray[np.int64]
 
-CENTRE, GAIN = 0, 1
-"""Rows of a table of scales: a value becomes (value - centre) * gain."""
-COLUMN, VALUE, IS_WRAP = 0, 1, 2
-"""Columns of a table of marks. VALUE is an action's value, or a state's period."""
+CENTRE, GAIN, PERIOD = 0, 1, 2
+"""Rows of a table of scales: a value becomes (value - centre) * gain. The period is 0 unless the value is an angle."""
+COLUMN, VALUE = 0, 1
+"""Columns of a table of marks."""
 FARTHEST = 1e6
 """Scaled values are clipped here, so that their products stay finite."""
 MOST_LEVELS = 18
@@ -26,32 +26,36 @@ MOST_SQUARED, MOST_PAIRED, MOST_CURVED, MOST_QUARTIC = 64, 14, 8, 4
 """How many inputs, the most important first, take part in each family of terms."""
 
 
-def ranges(values: Floats) -> Floats:
-    """Scales that take each column to [-1, 1]. A constant one gets a range as narrow as rounding allows."""
-    low, high = values.min(axis=0), values.max(axis=0)
-    return np.array([(low + high) / 2, 2 / np.maximum(high - low, 1e-13 * np.abs(high) + 1e-100)])
+def scales_of(inputs: Floats, moves: Floats) -> Floats:
+    """Scales that take each input to [-1, 1]. A constant one gets a range as narrow as rounding allows."""
+    low, high, periods = inputs.min(axis=1), inputs.max(axis=1), np.zeros(len(inputs))
+    spans = np.maximum(high - low, 1e-13 * np.abs(high) + 1e-100)
+    # An angle either creeps, or jumps across its whole range.
+    sizes = np.abs(moves) / spans[: len(moves), None]
+    jumps, strides = np.count_nonzero(sizes > 0.7, axis=1), np.count_nonzero(sizes > 0.3, axis=1)
+    for angle in np.flatnonzero((jumps > 0.8 * strides) & (strides < sizes.shape[1] / 2)):
+        turns = np.sign(moves[angle]) * (sizes[angle] > 0.5)
+        terms = np.vstack([turns, np.ones(len(turns)), (inputs - low[:, None]) / spans[:, None]])
+        period = np.linalg.lstsq(terms @ terms.T, terms @ moves[angle], rcond=1e-10)[0][0]
+        if 0.8 < period / spans[angle] < 1.25:
+            # Its range is the circle without the widest gap.
+            around = np.sort((inputs[angle] - low[angle]) % period)
+            gaps = np.diff(around, append=period)
+            widest = np.argmax(gaps)
+            periods[angle], spans[angle] = period, period - gaps[widest]
+            low[angle] += around[widest] + gaps[widest]
+            high[angle] = low[angle] + spans[angle]
+    return np.array([(low + high) / 2, 2 / spans, periods])
 
 
-def action_marks(inputs: Floats, states: int) -> list[tuple[float, float, float]]:
+def marks_of(inputs: Floats, states: int) -> Floats:
     """A mark for each value of a discrete action, whose number may mean nothing."""
     marks = []
-    for column in range(states, inputs.shape[1]):
-        values, counts = np.unique(inputs[:, column], return_counts=True)
-        if 2 < len(values) <= len(inputs) / 4 and (counts > 1).mean() > 0.7:
-            commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
-            marks += [(column, value, 0.0) for value in values[commonest]]
-    return marks[: 2 * MOST_LEVELS]
-
-
-def wrap_marks(moves: Floats, spans: Floats) -> list[tuple[float, float, float]]:
-    """A mark for each state that either creeps or jumps across its whole range, as an angle does.
-
-    The range falls a little short of the period, and the mark's weight in the regression makes up the rest.
-    """
-    sizes = np.abs(moves) / spans
-    jumps, strides = (sizes > 0.7).sum(axis=0), (sizes > 0.3).sum(axis=0)
-    wraps = (jumps > 0.8 * strides) & (strides < len(moves) / 2)
-    return [(float(column), spans[column], 1.0) for column in np.flatnonzero(wraps)]
+    for column in range(states, len(inputs)):
+        values, counts = np.unique(inputs[column], return_counts=True)
+        if 2 < len(values) <= inputs.shape[1] / 4 and (counts > 1).mean() > 0.7:
+            marks += [(column, value) for value in values[np.argsort(-counts, kind="stable")[:MOST_LEVELS]]]
+    return np.array(marks[: 2 * MOST_LEVELS], np.float64).reshape(-1, 2)
 
 
 @lru_cache(maxsize=64)
@@ -78,19 +82,20 @@ def dictionary(inputs: int, marks: int, ranked: tuple[int, ...]) -> Indices:
 
 
 @inlined
+def unwound(difference: float, period: float) -> float:
+    return difference - period * np.rint(difference / period) if period else difference
+
+
+@inlined
 def set_factors(factors: Floats, rows: Floats, at: int, scales: Floats, marks: Floats) -> None:
     inputs = scales.shape[1]
     factors[0] = 1.0
     for i in range(inputs):
-        scaled = min(max((rows[at, i] - scales[CENTRE, i]) * scales[GAIN, i], -FARTHEST), FARTHEST)
+        scaled = unwound(rows[at, i] - scales[CENTRE, i], scales[PERIOD, i]) * scales[GAIN, i]
+        scaled = min(max(scaled, -FARTHEST), FARTHEST)
         factors[1 + i], factors[1 + inputs + i] = scaled, scaled * scaled
     for mark in range(len(marks)):
-        column = int(marks[mark, COLUMN])
-        if marks[mark, IS_WRAP]:
-            turns = np.rint((rows[at, inputs + column] - rows[at, column]) / marks[mark, VALUE])
-            factors[1 + 2 * inputs + mark] = min(max(turns, -1.0), 1.0)
-        else:
-            factors[1 + 2 * inputs + mark] = rows[at, column] == marks[mark, VALUE]
+        factors[1 + 2 * inputs + mark] = rows[at, int(marks[mark, COLUMN])] == marks[mark, VALUE]
 
 
 @kernel

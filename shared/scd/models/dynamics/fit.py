@@ -6,19 +6,19 @@ import numpy as np
 
 from scd.models.base import Floats
 from scd.models.dynamics import features
-from scd.models.dynamics.features import COLUMN, GAIN, Indices
+from scd.models.dynamics.features import COLUMN, GAIN, PERIOD, Indices
 from scd.models.dynamics.history import BOOKS, STEP, continues
-from scd.models.dynamics.patches import MISFIT, VARIANCE, survey
+from scd.models.dynamics.patches import MISFIT, SCALE, survey
 from scd.models.dynamics.regression import Regression, deal, regress
 
-ROLE = 2
+ROLE = 3
 """A row of `Fit.inputs`: what it means when this input leaves the range that was seen."""
 COUPLED, LONER, CLOCK = 0, 1, 2
 """Nothing can be judged; only the input's own change cannot be; it always does, so nothing."""
-ECHO, SLACK, IS_STEADY = 2, 3, 4
+ECHO, SLACK, IS_STEADY, LEAST = 2, 3, 4, 5
 """Rows of `Fit.outputs`. SLACK is a bias that is never held against a context, in deviations of the noise."""
 MOST_AXES = 8
-FLOOR = 0.003
+FLOOR = 0.001
 """The least error that is expected of an output, as a share of its deviation."""
 
 
@@ -35,27 +35,24 @@ class Fit(NamedTuple):
     """The inputs along which patches are cut."""
     directions: Floats
     """Scales that standardise each axis."""
-    nodes: Indices
-    cuts: Floats
-    maps: Floats
+    splits: Floats
+    points: Floats
+    residuals: Floats
     errors: Floats
 
 
 def fit_to(rows: Floats, states: int, inputs: int) -> Fit:
     columns = np.ascontiguousarray(rows.T)
-    scales = features.ranges(columns[:inputs].T)
-    spans = 2 / scales[GAIN, :states]
     targets = columns[inputs:-BOOKS].copy()
     targets[:states] -= columns[:states]
-    wraps = features.wrap_marks(targets[:states].T, spans)
-    for column, period, _ in wraps:
-        targets[int(column)] -= period * np.clip(np.rint(targets[int(column)] / period), -1, 1)
-    marks = np.array(wraps + features.action_marks(columns[:inputs].T, states), np.float64).reshape(-1, 3)
+    scales, marks = features.scales_of(columns[:inputs], targets[:states]), features.marks_of(columns[:inputs], states)
+    for angle in np.flatnonzero(periods := scales[PERIOD]):
+        targets[angle] -= periods[angle] * np.rint(targets[angle] / periods[angle])
 
     centres = targets.mean(axis=1)
     targets -= centres[:, None]
     rounding = 1e-13 * np.abs(rows[0, inputs:-BOOKS]) + 1e-12 * np.abs(centres) + 1e-100
-    rounding[:states] += 1e-6 * spans
+    rounding[:states] += 2e-6 / scales[GAIN, :states]
     deviations = np.maximum(np.sqrt(np.mean(targets**2, axis=1)), rounding / FLOOR)
     deviations[-1] = 1.0
     targets /= deviations[:, None]
@@ -66,7 +63,7 @@ def fit_to(rows: Floats, states: int, inputs: int) -> Fit:
     def solve(ranked: list[int]) -> tuple[Indices, Floats, Regression]:
         offered = features.dictionary(inputs, len(marks), tuple(ranked))
         values = features.design(rows, scales, marks, offered)
-        regression = regress(values, targets, 1 + inputs + len(wraps), floors, folds, linked)
+        regression = regress(values, targets, 1 + inputs, floors, folds, linked)
         return offered[regression.chosen], values[regression.chosen], regression
 
     ranked = list(range(inputs))
@@ -88,12 +85,15 @@ def fit_to(rows: Floats, states: int, inputs: int) -> Fit:
     axes = np.sort(axes[roles[axes] != CLOCK][:MOST_AXES])
 
     residuals = regression.residuals
-    patches = survey(np.ascontiguousarray(scaled[axes].T), residuals.T, folds, linked, floors)
+    patches = survey(scaled[axes], residuals, folds, linked, floors)
     # Noise on the states leaks into every output, by an amount that depends on where the agent spends its time.
-    slack = np.where(regression.echoes > 0, 0.3, 0.7 if regression.echoes.any() else 0.1)
+    slack = np.where(regression.echoes > 0, 0.3, 0.7 if regression.echoes.any() else 0.1) + max(
+        0, 400 / len(rows) - 0.15
+    )
+    least = np.maximum(np.minimum(4 * np.sqrt(np.mean(residuals**2, axis=1)), 0.008), floors)
     return Fit(
         np.vstack([scales, roles]),
-        np.array([centres, 1 / deviations, regression.echoes, slack, _is_steady(residuals, patches.errors)]),
+        np.array([centres, 1 / deviations, regression.echoes, slack, _is_steady(residuals, patches.errors), least**2]),
         marks,
         terms,
         np.ascontiguousarray(np.hstack([regression.whitener, regression.weights])),
@@ -128,5 +128,5 @@ def _is_steady(residuals: Floats, errors: Floats) -> Floats:
     """Whether an output's errors are plain noise of one size everywhere, so that smaller ones mean a change."""
     squares = residuals**2
     light_tails = np.mean(squares**2, axis=1) < 3.6 * np.mean(squares, axis=1) ** 2
-    even = errors[:, VARIANCE].max(axis=0) < 3 * errors[:, VARIANCE].min(axis=0)
+    even = errors[:, SCALE].max(axis=0) < 3 * errors[:, SCALE].min(axis=0)
     return np.asarray(light_tails & even & (errors[:, MISFIT].mean(axis=0) < 0.1) & (residuals.shape[1] >= 200), float)

@@ -1,6 +1,6 @@
-"""Cuts the inputs into patches, and records in each what the regression leaves unexplained there.
+"""Cuts the exemplars into patches, in which a step's nearest neighbours tell how far the regression can be trusted.
 
-The patches are the leaves of a tree, which first fences off the places with large errors and then halves the rest.
+The patches are the leaves of a balanced k-d tree. Node 1 is the root, and node n has the children 2n and 2n + 1.
 """
 
 import math
@@ -8,162 +8,147 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scd.jit import kernel, lean
+from scd.jit import inlined, kernel
 from scd.models.base import Floats
 from scd.models.dynamics.features import Indices
-from scd.models.dynamics.regression import FOLDS
 
-AXIS, LOWER, PATCH, DISTRICT = 0, 1, 2, 3
-"""Columns of a table of nodes. LOWER is 0 for a leaf, else the first of two children. DISTRICT is an ancestor."""
-VARIANCE, MISFIT = 0, 1
-"""MISFIT is the share of the variance that is the model's own error, and so does not average out."""
-THINNEST = 0.02
-"""A patch reaches at least this far along every axis."""
-BINS = 16
+NEIGHBOURS = 4
+TILT = 1e-4
+"""Cuts lean this much towards the diagonal, so that they also divide steps that tie on their axis."""
+MEAN, SPREAD, SQUARE = 0, 1, 2
+"""What the neighbours tell of each output: their mean residual, and their mean square about it and about 0."""
+AXIS, CUT = 0, 1
+"""Columns of the splits."""
+PLAIN, SCALE, MISFIT, HELPS, SPACING = 0, 1, 2, 3, 4
+"""Rows of a patch's errors, by output.
+
+A step's error variance is SCALE times its neighbours' or PLAIN, whichever is larger. MISFIT is the share of it that is
+the model's own, and so does not average out. HELPS is 1 if the neighbours' mean error predicts a step's. All of this
+was measured on steps whose nearest neighbour was SPACING away, on average.
+"""
 
 
 class Patches(NamedTuple):
-    nodes: Indices
-    cuts: Floats
-    maps: Floats
-    """By patch: its centre, then the matrix from an offset to (whitened offset, correction of each output)."""
+    splits: Floats
+    points: Floats
+    """By patch, axis and member."""
+    residuals: Floats
+    """By patch, member and output."""
     errors: Floats
-    """By patch, VARIANCE or MISFIT, and output."""
 
 
 def survey(points: Floats, residuals: Floats, folds: Indices, continues: Floats, floors: Floats) -> Patches:
-    """`points` and `residuals` have a row for each step."""
-    axes, outputs = points.shape[1], residuals.shape[1]
-    squares = residuals**2
-    usual = np.sort(squares[:: 1 + len(squares) // 256], axis=0)
-    roughness = np.log1p(np.max(squares.T / (9 * usual[len(usual) // 2] + floors**2)[:, None], axis=0))
-    nodes, cuts, patches = grow(points, roughness, 20 + 4 * axes)
-    count = int(patches.max()) + 1
+    """`points` and `residuals` have a column for each step."""
+    splits, members = _divide(points, 24 + 2 * len(points))
+    placed = np.ascontiguousarray(points[:, members].swapaxes(0, 1))
+    own = np.ascontiguousarray(residuals.T[members])
+    found, spacings = _cross_examine(placed, own, folds[members])
+    means = found[:, :, MEAN]
+    size = members.shape[1]
+    average = np.full(size, 1 / size)
 
-    # A linear correction for each patch, from all of its steps and from those outside each fold.
-    values = np.column_stack([np.ones(len(points)), points, residuals])
-    by_fold = moments(values, patches * FOLDS + folds, count * FOLDS, 1 + axes).reshape(count, FOLDS, 1 + axes, -1)
-    sums = by_fold.sum(axis=1, keepdims=True) - np.concatenate([np.zeros_like(by_fold[:, :1]), by_fold], axis=1)
-    sizes = sums[..., :1, :1] + 1e-9
-    means = sums[..., :1, 1:] / sizes
-    scatter = sums[..., 1:, 1:] / sizes - means[..., :axes].swapaxes(2, 3) * means
-    covariance = scatter[..., :axes] + THINNEST**2 * np.eye(axes)
-    slopes = np.linalg.solve(covariance, scatter[..., axes:])
-    corrections = np.concatenate([means[..., axes:] - means[..., :axes] @ slopes, slopes], axis=2)
-    tallies = tally(values, patches, folds, continues, corrections)
+    helps = average @ np.abs(own - means) < 0.8 * (average @ np.abs(own))
+    errors = own - means * helps[:, None]
+    spreads = np.where(helps[:, None], found[:, :, SPREAD], found[:, :, SQUARE])
+    sample = np.sort(errors.reshape(-1, len(floors))[:: 1 + members.size // 256] ** 2, axis=0)
+    plain = 2.5 * sample[len(sample) // 2] / 0.455 + floors**2
+    z = np.clip(errors / np.sqrt(np.maximum(spreads, plain)), -2.5, 2.5)
+    scale = average @ z**2 + 1e-12
 
-    helps = tallies[1, 0] < 0.6 * tallies[0, 0]
-    total, lagged, peak = np.where(helps, tallies[1], tallies[0])
-    sizes = sizes[:, 0, 0]
-    mean_square = total / sizes + 1e-300
-    typical = np.sort(mean_square, axis=0)[count // 2]
-    # Errors that persist along a trajectory, that a correction helps with, or that dwarf the others are not noise.
-    persistence = lagged / sizes / mean_square - 1.5 / np.sqrt(sizes)
-    pooled = np.clip(np.maximum(persistence, helps), 0, 1).mean(axis=0)
-    variance = np.maximum(np.maximum(mean_square, (mean_square + typical) / 2), peak / 9)
-    misfit = np.clip(np.maximum(np.maximum(persistence, pooled), np.maximum(0.5 * helps, 1 - 9 * mean_square / (peak + 1e-300))), 0, 1)
-    variance *= 1 + float(__import__("os").environ.get("INF", 2)) * misfit
+    in_order = np.zeros((len(continues), len(floors)))
+    in_order[members] = z
+    lagged = (in_order[members - 1] * z).swapaxes(1, 2) @ continues[members][..., None]
+    persistence = lagged[..., 0] / size / scale
+    pooled = np.maximum(persistence.mean(axis=0) - 2 / math.sqrt(members.size), helps.mean(axis=0))
+    misfit = np.clip(np.maximum(np.maximum(persistence - 2 / math.sqrt(size), pooled), 0.3 * helps), 0, 1)
+    scale = np.maximum(scale, (scale + scale.mean(axis=0)) / 2) * (1 + 2 * misfit)
 
-    maps = np.empty((count, 1 + axes, axes + outputs))
-    maps[:, :1] = means[:, 0]
-    maps[:, 1:, :axes] = np.linalg.inv(np.linalg.cholesky(covariance[:, 0])).swapaxes(1, 2)
-    maps[:, 1:, axes:] = slopes[:, 0]
-    maps[:, :, axes:] *= helps[:, None]
-    errors = np.stack([variance + floors**2, (misfit * variance + floors**2) / (variance + floors**2)], axis=1)
-    return Patches(nodes, cuts, maps, errors)
+    table = np.empty((len(members), 5, len(floors)))
+    table[:, PLAIN], table[:, SCALE], table[:, MISFIT], table[:, HELPS] = plain, scale, misfit, helps
+    table[:, SPACING] = (spacings @ average)[:, None]
+    return Patches(splits, placed, own, table)
 
 
-@kernel
-def grow(points: Floats, roughness: Floats, least: int) -> tuple[Indices, Floats, Indices]:
-    """Split nodes while both sides keep `least` points. Returns the nodes, their cuts, and each point's patch."""
-    most = 2 * (len(points) // least) + 1
-    nodes, spans, cuts = np.empty((most, 4), np.int64), np.empty((most, 2), np.int64), np.zeros(most)
-    order, patches, bins = np.empty(len(points), np.int64), np.empty(len(points), np.int64), np.empty((2, BINS))
-    for at in range(len(points)):
-        order[at] = at
-    spans[0, 0], spans[0, 1], nodes[0, DISTRICT] = 0, len(points), 0
-    node, count, leaves = 0, 1, 0
-    while node < count:
-        start, stop = spans[node, 0], spans[node, 1]
-        axis, cuts[node] = _best_cut(points, roughness, order[start:stop], least, bins)
-        nodes[node, AXIS], nodes[node, LOWER], nodes[node, PATCH] = axis, 0 if axis < 0 else count, leaves
-        if axis < 0:
-            for at in order[start:stop]:
-                patches[at] = leaves
-            leaves += 1
-        else:
-            middle = start
-            for k in range(start, stop):
-                at = order[k]
-                order[k], order[middle] = order[middle], at
-                middle += points[at, axis] < cuts[node]
-            spans[count, 0], spans[count, 1], spans[count + 1, 0], spans[count + 1, 1] = start, middle, middle, stop
-            for child in (count, count + 1):
-                nodes[child, DISTRICT] = child if stop - start > 10 * least else nodes[node, DISTRICT]
-            count += 2
-        node += 1
-    return nodes[:count], cuts[:count], patches
+def _divide(points: Floats, least: int) -> tuple[Floats, Indices]:
+    """Halve every node across its widest axis while patches keep `least` members. A few steps are left over."""
+    steps = points.shape[1]
+    depth = max(0, int(math.log2(steps / least)))
+    count = steps >> depth << depth
+    members = (np.arange(count) * steps // count)[None]
+    keys = points + TILT * points.sum(axis=0)
+    splits = np.zeros((1 << depth, 2))
+    for level in range(depth):
+        nodes, half = np.arange(1 << level)[:, None], members.shape[1] // 2
+        sample = points[:, members[:, :: 1 + half // 32]]
+        axes = np.argmax(sample.var(axis=2).round(6), axis=0)
+        values = keys[axes[:, None], members].round(7)
+        order = np.argsort(values, axis=1, kind="stable")
+        splits[1 << level : 2 << level, AXIS] = axes
+        splits[1 << level : 2 << level, CUT] = values[nodes, order[:, half - 1 : half + 1]].sum(axis=1) / 2 - 1e-7
+        members = members[nodes, order].reshape(-1, half)
+    return splits, members
 
 
-@lean
-def _best_cut(points: Floats, roughness: Floats, members: Indices, least: int, bins: Floats) -> tuple[int, float]:
-    """The cut that clearly separates rough from smooth, else the most even one across a wide axis. Axis -1 if none."""
-    size, best_axis, best_cut, best = len(members), -1, 0.0, 0.0
-    if size < 2 * least:
-        return best_axis, best_cut
-    total = squares = 0.0
-    for at in members:
-        total += roughness[at]
-        squares += roughness[at] ** 2
-    spread = squares / size - (total / size) ** 2 + 0.01
-    for axis in range(points.shape[1]):
-        low, high = math.inf, -math.inf
-        for at in members:
-            low, high = min(low, points[at, axis]), max(high, points[at, axis])
-        width = (high - low) / (BINS - 0.01) + 1e-6
-        for k in range(BINS):
-            bins[0, k] = bins[1, k] = 0.0
-        for at in members:
-            k = int((points[at, axis] - low) / width)
-            bins[0, k] += 1
-            bins[1, k] += roughness[at]
-        below = rough = 0.0
-        for k in range(BINS - 1):
-            below, rough = below + bins[0, k], rough + bins[1, k]
-            if least <= below <= size - least:
-                balance = below * (size - below) / size
-                contrast = (rough - total * below / size) ** 2 / (balance * spread)
-                merit = contrast if contrast > 25 else width * balance / size
-                if merit > best * 1.001:
-                    best_axis, best_cut, best = axis, low + (k + 1) * width, merit
-    return best_axis, best_cut
+@inlined
+def locate(splits: Floats, point: Floats) -> int:
+    """The patch that holds a point."""
+    tilt, node = 0.0, 1
+    for value in point:
+        tilt += TILT * value
+    while node < len(splits):
+        node = 2 * node + (point[int(splits[node, AXIS])] + tilt >= splits[node, CUT])
+    return node - len(splits)
+
+
+@inlined
+def consult(points: Floats, residuals: Floats, patch: int, point: Floats, distances: Floats, found: Floats) -> float:
+    """Put what the members nearest to `point` tell into `found`, and return the least distance.
+
+    `distances` comes in as 0 for each member, or as infinite for one that may not be asked.
+    """
+    for axis in range(len(point)):
+        for member in range(len(distances)):
+            distances[member] += (points[patch, axis, member] - point[axis]) ** 2
+    # Members are ranked by a key that holds the distance above the index, which needs no branches.
+    first = second = third = fourth = 1 << 62
+    for member in range(len(distances)):
+        key = int(min(distances[member], 1e6) * 1e7) << 8 | member
+        first, key = min(first, key), max(first, key)
+        second, key = min(second, key), max(second, key)
+        third, key = min(third, key), max(third, key)
+        fourth = min(fourth, key)
+    a, b, c, d = first & 255, second & 255, third & 255, fourth & 255
+    wa, wb, wc, wd = (
+        1 / ((first >> 8) + 100),
+        1 / ((second >> 8) + 100),
+        1 / ((third >> 8) + 100),
+        1 / ((fourth >> 8) + 100),
+    )
+    share = 1 / (wa + wb + wc + wd)
+    for j in range(residuals.shape[2]):
+        ra, rb, rc, rd = residuals[patch, a, j], residuals[patch, b, j], residuals[patch, c, j], residuals[patch, d, j]
+        mean = (wa * ra + wb * rb + wc * rc + wd * rd) * share
+        found[MEAN, j] = mean
+        found[SPREAD, j] = ((ra - mean) ** 2 + (rb - mean) ** 2 + (rc - mean) ** 2 + (rd - mean) ** 2) / NEIGHBOURS
+        found[SQUARE, j] = (ra * ra + rb * rb + rc * rc + rd * rd) / NEIGHBOURS
+    return math.sqrt(distances[a])
 
 
 @kernel
-def moments(values: Floats, groups: Indices, count: int, leading: int) -> Floats:
-    """For each group of rows, the products of the `leading` columns with all."""
-    products = np.zeros((count, leading, values.shape[1]))
-    for at in range(len(values)):
-        for i in range(leading):
-            for j in range(values.shape[1]):
-                products[groups[at], i, j] += values[at, i] * values[at, j]
-    return products
-
-
-@kernel
-def tally(values: Floats, patches: Indices, folds: Indices, continues: Floats, corrections: Floats) -> Floats:
-    """Without and with the other folds' correction, by patch and output: sums of squares, lagged products, peaks."""
-    count, _, leading, outputs = corrections.shape
-    tallies, last = np.zeros((2, 3, count, outputs)), np.zeros((2, outputs))
-    for at in range(len(values)):
-        patch = patches[at]
-        for j in range(outputs):
-            error = values[at, leading + j]
-            for corrected in range(2):
-                for i in range(leading * corrected):
-                    error -= values[at, i] * corrections[patch, 1 + folds[at], i, j]
-                tallies[corrected, 0, patch, j] += error * error
-                tallies[corrected, 1, patch, j] += error * last[corrected, j] * continues[at]
-                tallies[corrected, 2, patch, j] = max(tallies[corrected, 2, patch, j], error * error)
-                last[corrected, j] = error
-    return tallies
+def _cross_examine(points: Floats, residuals: Floats, folds: Indices) -> tuple[Floats, Floats]:
+    """Consult each member's neighbours from other folds. One that has too few learns nothing, at distance 0."""
+    count, size, outputs = residuals.shape
+    found, spacings = np.zeros((count, size, 3, outputs)), np.zeros((count, size))
+    point, distances = np.empty(points.shape[1]), np.empty(size)
+    for patch in range(count):
+        for member in range(size):
+            others = 0
+            for other in range(size):
+                apart = folds[patch, other] != folds[patch, member]
+                distances[other] = 0.0 if apart else math.inf
+                others += apart
+            for axis in range(len(point)):
+                point[axis] = points[patch, axis, member]
+            if others >= NEIGHBOURS:
+                spacings[patch, member] = consult(points, residuals, patch, point, distances, found[patch, member])
+    return found, spacings

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scd.jit import inlined, kernel
 from scd.models.base import Floats
@@ -12,6 +13,7 @@ from scd.models.dynamics.features import Indices
 RIDGE = 1e-7
 """Per step. Keeps collinear terms solvable, and gives a step that breaks the collinearity a huge leverage."""
 MOST_CHOSEN = 40
+MOST_REFITTED = 8
 FOLDS = 4
 OUTLIER = 5.0
 """In robust deviations."""
@@ -30,26 +32,33 @@ class Regression(NamedTuple):
     """Each step's error under the weights that the other folds give."""
 
 
-def regress(terms: Floats, targets: Floats, forced: int, floors: Floats, folds: Indices, continues: Floats) -> Regression:
+def regress(
+    terms: Floats, targets: Floats, forced: int, floors: Floats, folds: Indices, continues: Floats
+) -> Regression:
     """Fit all outputs on the first `forced` terms and whichever others earn their place."""
     steps = targets.shape[1]
     gram = _gram(terms)
     cleaned = targets
-    for _ in range(4):
+    for _ in range(3):
         products = terms @ cleaned.T
         squares = np.einsum("ij,ij->i", cleaned, cleaned)
         chosen = select(gram, products, squares, floors**2 * steps, steps, forced)
-        whitener = np.linalg.inv(np.linalg.cholesky(gram[np.ix_(chosen, chosen)])).T
+        values, chosen_gram = terms[chosen], gram[chosen][:, chosen]
+        whitener = np.linalg.inv(np.linalg.cholesky(chosen_gram)).T
         weights = whitener @ (whitener.T @ products[chosen])
-        values = terms[chosen]
         fitted = weights.T @ values
-        errors = np.abs(targets - fitted)
-        sample = np.sort(errors[:, :: 1 + steps // 256], axis=1)
-        deviations = np.maximum(sample[:, sample.shape[1] * 4 // 5] / 1.28, floors)
-        wild = errors > OUTLIER * deviations[:, None]
-        if not wild.any():
-            break
+        wild, deviations = _outliers(targets - fitted, floors)
+        harm = np.einsum("ij,ij,ij->i", wild, cleaned - fitted, cleaned - fitted) / (steps * deviations**2)
+        harmed = [output for output in np.argsort(-harm)[:MOST_REFITTED] if harm[output] > 0.5]
+        for output in harmed:
+            left_out = values[:, wild[output]]
+            rest = products[chosen, output] - left_out @ cleaned[output, wild[output]]
+            fitted[output] = np.linalg.solve(chosen_gram - left_out @ left_out.T, rest) @ values
+        if harmed:
+            wild &= _outliers(targets - fitted, floors)[0]
         cleaned = np.where(wild, fitted, targets)
+        if not harmed:
+            break
 
     # Noise on a sensor is in one step's target and, negated, in the next one's input. That biases least squares by
     # an amount that depends on the policy, unless the echo is cancelled first.
@@ -67,6 +76,14 @@ def regress(terms: Floats, targets: Floats, forced: int, floors: Floats, folds: 
         weights[:, group], errors = _cross_validate(inputs, outputs, folds)
         residuals[group] += errors
     return Regression(chosen, weights, whitener, echoes, residuals)
+
+
+def _outliers(errors: Floats, floors: Floats) -> tuple[NDArray[np.bool_], Floats]:
+    """Which errors are wild, and each output's deviation without them."""
+    sizes = np.abs(errors)
+    sample = np.sort(sizes[:, :: 1 + sizes.shape[1] // 256], axis=1)
+    deviations = np.maximum(sample[:, sample.shape[1] * 4 // 5] / 1.28, floors)
+    return sizes > OUTLIER * deviations[:, None], deviations
 
 
 def deal(steps: int) -> Indices:
