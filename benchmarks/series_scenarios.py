@@ -101,8 +101,14 @@ QUIET = {
     "square wave, period 100": wave(100, 0.05, square),
     "heartbeat": heartbeat,
     "random walk": autoregression(1.0),
-    "random walk under noise": lambda rng, n: 0.1 * autoregression(1.0)(rng, n) + rng.normal(size=n),
     "gait, 6 channels": gait(50, 1),
     "8 white channels": channels(*[noise()] * 8),
-    "drift of 20 sigma": lambda rng, n: np.linspace(0, 20, n) + rng.normal(size=n),
 }
+
+DRIFTS = {
+    "mean drifts by 20 sigma": lambda rng, n: np.linspace(0, 20, n) + rng.normal(size=n),
+    "spread drifts tenfold": lambda rng, n: np.geomspace(1, 10, n) * rng.normal(size=n),
+    "period 5,000, noisy": wave(5000, 0.3),
+    "random walk under noise": lambda rng, n: 0.1 * autoregression(1.0)(rng, n) + rng.normal(size=n),
+}
+"""Series that change all the time, and never at once."""

@@ -29,6 +29,7 @@ _SHARED = np.array([1.0, 1.0, 1.0, 2.0] + [1.0] * len(_LAGS))  # one odd reading
 JUMP_STEPS = 16
 _JUMP_AFTER = 96
 _BURST = 32
+_SURE = 3.0  # wandering is multiplied by caution, so chance must not pass for it
 LEAST_VARIANCE = 0.005  # features are of order 1, and far smaller differences are beneath notice
 
 
@@ -115,12 +116,12 @@ def _dispersion(
     """How many times more the two sides' means would differ, in variance, than those of independent steps."""
     steps, pairs = stop * block, (1.0 / split + 1.0 / (stop - split)) / block
     variance = squares[column] / steps - (sums[stop, column] / steps) ** 2 + LEAST_VARIANCE
-    wander = _wander(sums, column, 0, split, stop - split, block, variance)
+    wander = _wander(sums, column, 0, split, stop - split, block, variance, _SURE)
     if stop > 3 * split:
-        wander = max(wander, _wander(sums, column, split, stop, split, block, variance))
+        wander = max(wander, _wander(sums, column, split, stop, split, block, variance, _SURE))
     if column == 0:  # a level that has been moving is expected to change its pace, as in a slow cycle
         wander += (fit[OFFSET] * fit[GAIN]) ** 2
-    bursts = _wander(sums, column, 0, split, _BURST // block, block, variance) * _BURST * pairs
+    bursts = _wander(sums, column, 0, split, _BURST // block, block, variance, 1.0) * _BURST * pairs
     return float(1.0 + max(caution * wander, bursts) / (variance * pairs))
 
 
@@ -153,7 +154,9 @@ def _rate(shift: float, variance: float, bound: float) -> float:
 
 
 @lean
-def _wander(sums: Floats, column: int, first: int, last: int, length: int, block: int, variance: float) -> float:
+def _wander(
+    sums: Floats, column: int, first: int, last: int, length: int, block: int, variance: float, doubt: float
+) -> float:
     """By how much the mean of `length` blocks varied from `first` to `last`, beyond that of independent steps."""
     length = max(min(length, (last - first) // 6), 1)
     mean = (sums[last, column] - sums[first, column]) / (last - first)
@@ -162,7 +165,7 @@ def _wander(sums: Floats, column: int, first: int, last: int, length: int, block
         total += (sums[stop, column] - sums[stop - length, column] - length * mean) ** 2
         count += 1
     steps = length * block
-    return max(total / count / steps - variance * (1.0 + count**-0.5), 0.0) / steps
+    return max(total / count / steps - variance * (1.0 + doubt / math.sqrt(count)), 0.0) / steps
 
 
 @lean
@@ -183,5 +186,5 @@ def jump(values: Floats, sums: Floats, fit: Floats, split: int, block: int) -> f
     gap = max(low - fit[CENTRE] - mean, fit[CENTRE] + mean - high, 0.0)
     if gap * gap < variance:
         return 0.0
-    wander = _wander(sums, VALUE, 0, earlier, JUMP_STEPS // block, block, 0.0)
+    wander = _wander(sums, VALUE, 0, earlier, JUMP_STEPS // block, block, 0.0, 0.0)
     return float(min(gap * gap / max(3.5 * wander, variance / 2.5), 50.0))

@@ -1,0 +1,197 @@
+"""Sensor series, through the detector."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.series_scenarios import CHANGES, QUIET, autoregression, channels, noise, spliced, wave
+from scd import Detector
+from scd.errors import InvalidInput
+from scd.recovery import recover
+from scd.steps import Batch
+
+
+def events_of(rows, **settings):
+    return Detector(**settings).update_many(states=rows).events
+
+
+def alarms(events):
+    return [event for event in events if event.revises is None]
+
+
+def final(events):
+    revised = {event.revises for event in events}
+    return [event for event in events if event.id not in revised]
+
+
+def outline(events):
+    return [(e.verdict, e.at, e.changed_at, e.context, [entry["outputs"] for entry in e.region]) for e in events]
+
+
+def eventful(seed=0):
+    """Two channels with changes of shape, level and spread, and a stretch long enough to fill the tape."""
+    rng = np.random.default_rng(seed)
+    calm = channels(wave(20), noise())
+    others = [channels(wave(31), noise()), channels(wave(20), noise(3)), calm, channels(noise(), noise(0, 4))]
+    return np.concatenate([calm(rng, 3300), spliced(rng, others, 500)[0]])
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_two_contexts_taking_turns_are_found_placed_and_named(name):
+    rows, starts = spliced(np.random.default_rng(100), CHANGES[name] * 2, 1200)
+    events = events_of(rows)
+    assert [event.context for event in final(events)] == [1, 0, 1]
+    assert [event.verdict for event in final(events)[1:]] == ["known_context"] * 2
+    for event, start in zip(alarms(events), starts, strict=True):
+        assert start <= event.at < start + 500
+        assert abs(event.changed_at - start) <= 150
+
+
+@pytest.mark.parametrize("after", [noise(2), noise(-2), noise(3), noise(-1000), noise(0, 3), noise(0.7, 0)])
+@pytest.mark.parametrize(("start", "within"), [(150, 64), (3001, 32)])
+def test_a_plain_change_is_found_within_a_few_tens_of_steps(after, start, within):
+    rng = np.random.default_rng(1)
+    (event,) = events_of(np.r_[noise()(rng, start), after(rng, 300)])
+    assert event.verdict == "new_context"
+    assert start <= event.at < start + within
+    assert abs(event.changed_at - start) <= 8
+
+
+@pytest.mark.parametrize("width", [2, 9, 256])
+def test_a_change_of_one_channel_is_partial_and_names_it(width):
+    rows = np.random.default_rng(2).normal(size=(700, width))
+    rows[500:, 1] += 3
+    (event,) = events_of(rows)
+    (entry,) = event.region
+    assert (event.verdict, event.base, entry["outputs"]) == ("partial_change", 0, ["state[1]"])
+    assert len(entry["low"]) == width
+    assert entry["low"][1] < 3 < entry["high"][1]
+
+
+def test_a_part_that_spreads_to_most_channels_becomes_a_new_context():
+    rows = np.random.default_rng(3).normal(size=(1600, 4))
+    rows[800:] += [4, 0.6, 0.6, 0.6]
+    events = events_of(rows)
+    assert (events[0].verdict, events[-1].verdict) == ("partial_change", "new_context")
+    assert {event.context for event in events} == {1}
+
+
+def test_continuous_actions_alone_are_a_series_too():
+    rows = np.random.default_rng(4).normal(size=(800, 3))
+    rows[500:, 2] *= 5
+    (event,) = Detector().update_many(actions=rows).events
+    assert event.region[0]["outputs"] == ["action[2]"]
+
+
+@pytest.mark.parametrize("name", QUIET)
+def test_an_unchanging_series_is_quiet(name):
+    assert len(alarms(events_of(QUIET[name](np.random.default_rng(100), 30_000)))) <= 1
+
+
+def test_fewer_false_alarms_than_promised_at_a_low_setting():
+    rows = autoregression(0.7)(np.random.default_rng(5), 50_000)
+    assert 0 < len(alarms(events_of(rows, false_alarm_every=500))) <= 100
+
+
+@pytest.mark.parametrize("travel", [3, 10, 100])
+def test_a_gradual_drift_gives_a_few_events(travel):
+    rows = np.r_[np.zeros(2000), np.linspace(0, travel, 5000)] + np.random.default_rng(6).normal(size=7000)
+    assert 1 <= len(alarms(events_of(rows))) <= 8
+
+
+@pytest.mark.parametrize("row", [0.0, 0.1, -1e100, [3.0, 0.0, 1e-300]])
+def test_identical_rows_give_no_event(row):
+    detector = Detector()
+    report = detector.update_many(states=np.array([row] * 100_000))
+    assert report.armed
+    assert not report.events
+    assert max(detector.scores().scores) < 0.5
+
+
+def test_a_constant_channel_hides_no_change_in_another():
+    rows, (start,) = spliced(np.random.default_rng(7), [channels(noise(5, 0), noise(mean)) for mean in (0, 3)], 800)
+    (event,) = events_of(rows)
+    assert event.region[0]["outputs"] == ["state[1]"]
+    assert abs(event.changed_at - start) <= 3
+
+
+@pytest.mark.parametrize("source", [noise(), autoregression(0.9), autoregression(1.0)])
+def test_a_wild_reading_is_no_change_and_hides_none(source):
+    rows = source(np.random.default_rng(8), 3000)
+    rows[[700, 1900]] = 9.97e36
+    rows[2300:] *= 6
+    (event,) = final(events_of(rows))
+    assert 2300 <= event.at < 2350
+
+
+def test_a_cycle_that_reverses_is_found():
+    (event,) = events_of(np.r_[np.arange(1000.0) % 4, 3 - np.arange(1000.0) % 4])
+    assert abs(event.changed_at - 1000) <= 32
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1000, 0), (1, 1e6), (-1, 0), (1e-60, 0), (1e90, 0), ([1e-3, 1e3], 7)])
+def test_units_change_no_verdict(scale, shift):
+    expected = outline(events_of(eventful()))
+    assert len(expected) >= 4
+    assert outline(events_of(eventful() * scale + shift)) == expected
+
+
+@given(st.integers(0, 9), st.lists(st.integers(1, 5000), max_size=6))
+def test_batching_and_restarts_change_nothing(seed, cuts):
+    rows, whole, pieces = eventful(seed), Detector(), Detector()
+    assert whole.update_many(states=rows)
+    for part in np.split(rows, sorted(cuts)):
+        pieces.update_many(states=part)
+        pieces = Detector.from_bytes(pieces.to_bytes())
+    assert (pieces.events(), pieces.report(), pieces.scores()) == (whole.events(), whole.report(), whole.scores())
+
+
+@pytest.mark.parametrize("as_steps", [list, np.ndarray.tolist])
+@pytest.mark.parametrize("columns", [0, slice(None)])
+def test_single_steps_equal_a_batch(as_steps, columns):
+    rows, whole, single = eventful()[:, columns], Detector(), Detector()
+    assert whole.update_many(states=rows)
+    for row in as_steps(rows):
+        single.update(state=row)
+    assert (single.events(), single.scores()) == (whole.events(), whole.scores())
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [(0.5, bad) for bad in (np.nan, -np.inf, 1e101, [1.0, 2.0], "1")]
+    + [([0.5, 1.0], bad) for bad in (0.5, [1.0], [1.0, np.nan], np.array([np.inf, 1]), np.ones((2, 1)), [1.0, "2"])],
+)
+def test_a_bad_single_step_is_refused_and_not_taken(good, bad):
+    detector = Detector()
+    detector.update(state=good)
+    with pytest.raises(InvalidInput, match="state"):
+        detector.update(state=bad)
+    assert detector.update(state=good).steps == 2
+
+
+def test_probing_steps_train_no_context():
+    rng = np.random.default_rng(9)
+    rows = np.concatenate([noise(mean)(rng, 500) for mean in (0, 4, 0, 4)])
+    probed = Detector().update_many(states=rows, probing=np.arange(2000) // 500 == 1).events
+    assert [event.context for event in final(events_of(rows))] == [1, 0, 1]
+    assert final(probed)[-1].verdict == "new_context"
+
+
+def test_contexts_rebuilt_from_the_record_are_recognised():
+    rng = np.random.default_rng(10)
+    batch = Batch.parse({"states": np.r_[noise()(rng, 4000), noise(3)(rng, 600)]})
+    original = Detector()
+    stored = original.feed(batch).events
+    shifted = [type(event).from_dict(event.to_dict() | {"at": event.at + 1}) for event in stored]
+    rebuilt = recover(original.settings, shifted, lambda step: [batch[step:]])
+    assert rebuilt.rebuilt
+    assert [event.context for event in final(rebuilt.update_many(states=noise()(rng, 300)).events)] == [0]
+
+
+def test_memory_stays_flat():
+    rng, detector = np.random.default_rng(11), Detector(false_alarm_every=10**9)
+    detector.update_many(states=rng.normal(size=20_000))
+    early = detector.nbytes
+    detector.update_many(states=rng.normal(size=400_000))
+    assert detector.nbytes < 1.5 * early
