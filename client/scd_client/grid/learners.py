@@ -163,7 +163,7 @@ class Recovery(IntEnum):
 class PrioritizedSweeping(TabularLearner):
     """Learns a model, and plans on it for about `budget` backups a step.
 
-    With `inherit`, a new context keeps the moves that worked in the one before, and only tries the walls again.
+    With `inherit`, a new context keeps the moves that worked in any stored one, and only tries the other walls again.
     Without, it starts from scratch, as in the paper.
     """
 
@@ -217,7 +217,9 @@ class PrioritizedSweeping(TabularLearner):
             return None
         heir = self.copy()
         heir.epsilon = self._first_epsilon
-        heir._doubt(self.moves["target"] == np.arange(self.states)[:, None])
+        for other in stored:
+            learning.borrow(heir.knowledge, other.knowledge)
+        heir._doubt(heir.moves["target"] == np.arange(self.states)[:, None])
         return heir
 
     def route(self, start: int) -> list[tuple[int, int, int]]:

@@ -42,7 +42,7 @@ def _observe_move(model: Model, state: int, action: int, outcome: int) -> bool:
     if mind.noisy and move.streak < (2 if link.doubted else 3):
         return False
     if not link.doubted:
-        _be_surprised(model, move.held_at)
+        _be_surprised(model, state, move.held_at)
     if link.target != NONE:
         mind.rerouted_at = mind.clock
     retarget(model, index, outcome)
@@ -63,7 +63,7 @@ def _observe_place(model: Model, state: int, reward: float, ends: bool) -> bool:
     if differs and place.seen_at:
         outdate(model, state)
         if not place.doubted:
-            _be_surprised(model, place.seen_at)
+            _be_surprised(model, state, place.seen_at)
     place.reward, place.ends, place.doubted, place.seen_at = reward, ends, False, model.mind[0].clock
     if ends:
         place.ever_ended, model.mind[0].goal_reward = True, reward
@@ -83,10 +83,11 @@ def _watch_for_noise(model: Model, disagrees: bool) -> None:
 
 
 @lean
-def _be_surprised(model: Model, held_at: int) -> None:
+def _be_surprised(model: Model, state: int, held_at: int) -> None:
     """Only a belief that has held since the last change shows a further one."""
     mind = model.mind[0]
-    mind.surprised_at, mind.stale = mind.clock, True
+    mind.surprised_at = mind.clock
+    mind.stale |= outdate(model, state)
     if held_at >= mind.changed_at:
         mind.changed_at = mind.clock
         if mind.recovery == UNION:
@@ -97,6 +98,7 @@ def _be_surprised(model: Model, held_at: int) -> None:
 def _assume_the_best(model: Model) -> None:
     """Take every move that ever worked to work, and every goal to be one, but for what this very step showed."""
     mind = model.mind[0]
+    mind.stale = True
     for state, place in enumerate(model.places):
         if place.ever_ended and not place.ends:
             place.ends, place.reward = True, mind.goal_reward
@@ -106,6 +108,20 @@ def _assume_the_best(model: Model) -> None:
             if move.worked != NONE and model.links[index].target == state and move.seen_at < mind.clock:
                 retarget(model, index, move.worked)
                 outdate(model, state)
+
+
+@lean
+def borrow(model: Model, other: Model) -> None:
+    """Take every move that works in `other` to work here too, where none is known to."""
+    for state, place in enumerate(model.places):
+        if other.places[state].seen_at and not place.seen_at:
+            place.reward, place.ends, place.seen_at = other.places[state].reward, other.places[state].ends, 1
+        for index in range(state * width(model), state * width(model) + model.moves.shape[1]):
+            mine, theirs = model.links[index], other.links[index]
+            if (mine.target == NONE or mine.target == state) and theirs.target != NONE and theirs.target != state:
+                retarget(model, index, theirs.target)
+                mine.doubted = False
+    model.mind[0].stale = True
 
 
 @lean

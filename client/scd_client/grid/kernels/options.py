@@ -17,13 +17,14 @@ def option_to(model: Model, state: int, subgoal: int) -> int:
 
 
 @lean
-def outdate(model: Model, state: int) -> None:
-    """Mark the options that pass through `state`, or end there, to be learned again."""
-    row = width(model)
-    model.places[state].outdated |= model.places[state].subgoal
+def outdate(model: Model, state: int) -> bool:
+    """Mark the options that pass through `state`, or end there, to be learned again. True if there are any."""
+    row, found = width(model), model.places[state].subgoal
+    model.places[state].outdated |= found
     for index in range(state * row + model.moves.shape[1], (state + 1) * row):
         if model.links[index].target != NONE:
-            model.places[model.links[index].target].outdated = True
+            found = model.places[model.links[index].target].outdated = True
+    return bool(found)
 
 
 @lean

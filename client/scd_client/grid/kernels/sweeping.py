@@ -80,9 +80,13 @@ def learn(model: Model, state: int, action: int, reward: float, next_state: int,
         evaluate(model, state * width(model) + action)
         back_up(model, next_state)
         back_up(model, state)
-        sweep(model, mind.budget)
-        # Sweeping has cost as much as solving would, and is not done.
-        mind.stale = mind.overdue > len(model.links)
+        # A surprise is worked through before the next step. Where sweeping drags on, solving afresh is cheaper.
+        if mind.surprised_at == mind.clock:
+            sweep(model, model.moves.size // 2)
+            mind.stale = mind.queued > 0
+        else:
+            sweep(model, mind.budget)
+            mind.stale = mind.overdue > 2 * model.moves.size
 
 
 @lean
