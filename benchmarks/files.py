@@ -30,7 +30,8 @@ for row in rows:
 METER = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 """
 
 
@@ -44,11 +45,9 @@ def wall_time(*arguments, repeats=3):
 
 
 def time_and_memory(*arguments):
-    start = time.perf_counter()
-    megabytes = float(
-        subprocess.check_output([sys.executable, "-c", METER, sys.executable, "-c", *map(str, arguments)])
-    )
-    return time.perf_counter() - start, megabytes
+    """Processor seconds, and peak megabytes."""
+    command = [sys.executable, "-c", METER, sys.executable, "-c", *map(str, arguments)]
+    return tuple(map(float, subprocess.check_output(command).split()))
 
 
 def symbols(rng, count):
@@ -98,7 +97,7 @@ def main():
             small_time, small_memory = time_and_memory(SCD, "detect", write(folder, make, count // 10, suffix))
             seconds, memory = time_and_memory(SCD, "detect", path := write(folder, make, count, suffix))
             peer = (
-                f", {wall_time(PEER, path, repeats=1) / seconds:.1f}x the speed of csv + ADWIN"
+                f", {time_and_memory(PEER, path)[0] / seconds:.1f}x the speed of csv + ADWIN"
                 if suffix == ".csv"
                 else ""
             )

@@ -94,7 +94,7 @@ def test_standard_input_is_followed_line_by_line():
 
 
 def test_a_fault_is_one_line(tmp_path):
-    path = write_csv(tmp_path / "a.csv", {"level": [0.5, "n/a"]})
+    path = write_csv(tmp_path / "a.csv", {"level": [0.5, 1.5, "high", 2.5, 0.5]})
     result = subprocess.run([*SCD, "detect", path], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr == f"scd: {path}: row 3, column level: 'n/a' is not a number\n"
+    assert result.stderr == f"scd: {path}: row 4, column level: 'high' is not a number\n"
