@@ -38,7 +38,7 @@ def schedule(scenario: str, seed: int, options: Mapping[str, Any]) -> Scheduled:
 
 class Rooms(Experiment):
     scenarios = scenarios.SCENARIOS
-    agents = (*UNTOLD, "rlcd", "hrlcd", "verdicts")
+    agents = (*UNTOLD, "rlcd", "hrlcd", "verdicts", "verdicts_actions")
     check_every = 16
     options: ClassVar[Mapping[str, Any]] = {
         "learner": "sweeping",

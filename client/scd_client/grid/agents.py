@@ -8,6 +8,7 @@ from scd_client.agents.loop import Agent
 from scd_client.agents.sources import AnyDetector, Oracle, Source
 from scd_client.grid.hierarchy import Hierarchical
 from scd_client.grid.learners import PrioritizedSweeping, QLearning, Recovery, TabularLearner
+from scd_client.grid.probing import Probing
 from scd_client.grid.rlcd import RLCD
 from scd_client.grid.verdicts import Curious
 from scd_client.worlds.schedule import Scheduled
@@ -49,4 +50,6 @@ def _source(name: str, world: Scheduled, shape: tuple[int, int], detectors: Call
             return RLCD(*shape)
         case "verdicts":
             return Curious(detectors())
+        case "verdicts_actions":
+            return Probing(detectors(learner=True))
     raise InvalidInput(f"{name!r} is not a tabular agent", "agent")
