@@ -20,7 +20,10 @@ ENV PATH=/opt/scd/bin:$PATH \
     SCD_PORT=8000 \
     SCD_DB=/data/scd.db \
     SCD_TOKEN_FILE=/token/token
-RUN scd compile
+# Short runs of the agents compile their kernels too.
+RUN scd compile \
+    && scd agent grid --learner hrl --send actions --episodes 30 \
+    && scd agent pendulum --episodes 5
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=5s --timeout=5s --start-period=30s \

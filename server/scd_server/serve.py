@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -47,7 +48,15 @@ def serve(
     listener.listen()
     address = f"[{host}]" if ":" in host else host
     log.info("serving http://%s:%d from %s", address, listener.getsockname()[1], database.backend.label)
+    # uvicorn raises the signal again once it has shut down, and a stop on request is no failure.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, _exit)
     uvicorn.Server(config).run([listener])
+
+
+def _exit(*_: object) -> None:
+    log.info("stopped")
+    sys.exit()
 
 
 def _token(host: str, token: str | None, file: Path | None) -> str | None:

@@ -38,8 +38,8 @@ def test_a_stop_finishes_the_request_in_flight_and_a_restart_knows_it(own_server
             time.sleep(0.01)
         connection.sendall(body)
         reply = b"".join(iter(lambda: connection.recv(65536), b""))
-    own_server.process.wait()
 
+    assert own_server.process.wait() == 0
     assert reply.startswith(b"HTTP/1.1 200")
     assert not Path(f"{own_server.db}-wal").exists(), "a clean stop leaves one file"
     with client_of(own_server.start()) as http:
@@ -63,7 +63,8 @@ def test_a_full_disk_or_a_lost_file_is_a_503_and_the_stream_carries_on(own_serve
 
         post(http, PATH, 500, 700).raise_for_status()
         moved = file.rename(file.with_suffix(".moved"))
-        error_of(post(http, PATH, 700, 900), 503, "unavailable")
+        for _ in range(2):  # the first reached the open file, which must not make the second look like a resend
+            error_of(post(http, PATH, 700, 900), 503, "unavailable")
         moved.rename(file)
 
         post(http, PATH, 700, 900).raise_for_status()

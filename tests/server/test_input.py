@@ -73,6 +73,7 @@ def test_bad_bodies(http, path, body, status, code, field):
         ("GET", "/v1/streams?after=%00", 422, "invalid_input", "after"),
         ("GET", "/v1/streams/a/events?after=x", 422, "invalid_input", "after"),
         ("GET", "/v1/streams/a/events?since=1", 422, "invalid_input", "since"),
+        ("POST", "/v1/detect?kind=continuous", 422, "invalid_input", "kind"),
         ("PUT", "/v1/streams/a%0Ab", 422, "invalid_input", "name"),
         ("PUT", "/v1/streams/%FF", 422, "invalid_input", "name"),
         ("PUT", "/v1/streams/%2E%2E", 422, "invalid_input", "name"),

@@ -11,6 +11,7 @@ Db = Annotated[str, Option(envvar="SCD_DB", metavar="PATH_OR_URL", help="A SQLit
 
 
 class LogLevel(StrEnum):
+    DEBUG = "debug"
     INFO = "info"
     WARNING = "warning"
     ERROR = "error"
@@ -24,7 +25,7 @@ def serve(
     token_file: Annotated[
         Path | None, Option(envvar="SCD_TOKEN_FILE", help="A file that holds the token; made if it is missing.")
     ] = None,
-    memory_mb: Annotated[int, Option(envvar="SCD_MEMORY_MB", min=1, help="Memory for recently used streams.")] = 512,
+    memory_mb: Annotated[int, Option(envvar="SCD_MEMORY_MB", min=1, help="Memory for recently used streams.")] = 384,
     log_level: Annotated[LogLevel, Option(envvar="SCD_LOG_LEVEL", case_sensitive=False)] = LogLevel.INFO,
 ) -> None:
     """Run the server."""

@@ -24,12 +24,12 @@ Result = TypeVar("Result")
 
 SETTINGS = tuple(field.name for field in fields(Settings))
 
-_LARGE_BYTES, _LARGE_AT_ONCE = 2**20, 4
+_SMALL_BYTES, _LARGE_BYTES, _LARGE_AT_ONCE = 2**16, 2**20, 4
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
 _DIGIT_RUNS = bytes(ord("0") if chr(byte) in "0123456789" else byte if byte == ord(".") else 32 for byte in range(256))
-# Parsing holds the GIL, so taking turns costs nothing, and only one large body is ever held as Python objects.
-_parsing = threading.Lock()
+# Parsing holds the GIL, so taking turns costs nothing, and few bodies are ever held as Python objects at once.
+_parsing_medium, _parsing_large = threading.Semaphore(4), threading.Semaphore(1)
 
 
 class Bodies:
@@ -39,6 +39,10 @@ class Bodies:
         self._large = asyncio.Semaphore(_LARGE_AT_ONCE)
 
     async def handle(self, request: Request, work: Callable[[bytes], Awaitable[Result]]) -> Result:
+        if request.scope["query_string"]:
+            raise InvalidInput(
+                "is not a parameter; this route reads only its body", next(iter(request.query_params), "?")
+            )
         headers: dict[bytes, bytes] = dict(request.scope["headers"])
         _check_size(length := int(headers.get(b"content-length", 0)))
         # A web page can post other types across origins unasked, but not this one.
@@ -133,7 +137,9 @@ def _pop(document: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _turn(body: bytes) -> AbstractContextManager[object]:
-    return _parsing if len(body) > _LARGE_BYTES else nullcontext()
+    if len(body) <= _SMALL_BYTES:
+        return nullcontext()
+    return _parsing_medium if len(body) <= _LARGE_BYTES else _parsing_large
 
 
 def _document(body: bytes) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What every request passes first: who may ask, and how long the answer took."""
 
+import logging
 from functools import cache, lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
@@ -12,6 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scd_server import metrics
 from scd_server.api.errors import refusal
+
+log = logging.getLogger("scd")
 
 
 class Gate:
@@ -31,8 +34,7 @@ class Gate:
         async def timed_send(message: Message) -> None:
             await send(message)
             if message["type"] == "http.response.start":
-                route = getattr(scope.get("route"), "name", None) or "other"
-                _timer(route, message["status"]).observe(perf_counter() - began)
+                _record(scope, message["status"], perf_counter() - began)
 
         await (self._refusal(scope) or self._app)(scope, receive, timed_send)
         return None
@@ -68,6 +70,13 @@ def _names_loopback(header: bytes) -> bool:
         return is_loopback(urlsplit(f"//{header.decode()}").hostname or "")
     except ValueError:
         return False
+
+
+def _record(scope: Scope, status: int, seconds: float) -> None:
+    _timer(getattr(scope.get("route"), "name", None) or "other", status).observe(seconds)
+    # Neither the query nor a header is logged, as either may hold a token.
+    level = logging.DEBUG if status < 400 or status == 404 else logging.INFO
+    log.log(level, "%s %.300r: %d in %.1f ms", scope["method"], scope["path"], status, 1000 * seconds)
 
 
 @cache

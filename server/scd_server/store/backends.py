@@ -117,6 +117,7 @@ class Postgres(Backend):
     def _configure(connection: Any, _: object) -> None:
         connection.execute(
             f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"
+            "SET idle_in_transaction_session_timeout = '60s';"  # frees the rows held by a server whose host died
             "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
         )
         connection.commit()

@@ -42,6 +42,7 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """A connection on which each statement sees all that was committed before it."""
+        self.backend.check_present()
         try:
             with self._engine.connect() as connection:
                 yield connection

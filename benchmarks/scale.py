@@ -1,0 +1,116 @@
+"""A server under many streams, a long stream and a heavy request. Reads memory and time from /proc, so Linux only.
+
+python -m benchmarks.scale
+"""
+
+import argparse
+import http.client
+import os
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from benchmarks.http import recurring_actions
+from scd_server.process import ServerProcess
+
+
+def send(server, name, body):
+    with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+        connection.request("POST", f"/v1/streams/{name}/steps", body, {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        reply = response.read()
+    assert response.status == 200, reply
+    return orjson.loads(reply)
+
+
+def encoded(**columns):
+    return orjson.dumps(columns, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def megabytes(server, field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) / 1024
+
+
+def processor_seconds(server):
+    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def each_form(steps):
+    rng = np.random.default_rng(0)
+    cells, moves, vectors = rng.integers(100, size=steps), rng.integers(4, size=steps), rng.normal(size=(steps, 3))
+    response = vectors + rng.normal(0, 0.1, vectors.shape)
+    return [
+        encoded(actions=moves),
+        encoded(states=cells, actions=moves, next_states=cells + moves),
+        encoded(states=vectors, actions=moves, next_states=response, rewards=response.sum(axis=1)),
+        encoded(states=vectors),
+    ]
+
+
+def many_streams(streams):
+    bodies = each_form(250)
+    with ServerProcess(env={"SCD_LOG_LEVEL": "warning"}) as server, ThreadPoolExecutor(8) as pool:
+        for visit in (1, 2):
+            replies = pool.map(lambda number: send(server, number, bodies[number % len(bodies)]), range(streams))
+            assert {reply["steps"] for reply in replies} == {250 * visit}
+        print(
+            f"{streams:,} streams of four forms, each visited twice: peak {megabytes(server, 'VmHWM'):.0f} MB (target 1,000)"
+        )
+
+
+def long_stream(steps, batch=10_000):
+    actions = recurring_actions(steps).reshape(5, -1, batch)
+    with ServerProcess(env={"SCD_LOG_LEVEL": "warning"}) as server:
+        send(server, "warm-up", encoded(actions=recurring_actions(150_000)))
+        for fifth in actions:
+            began = processor_seconds(server)
+            for row in fifth:
+                reply = send(server, "long", encoded(actions=row))
+            cost = (processor_seconds(server) - began) / fifth.size
+            print(
+                f"  up to step {reply['steps']:>10,}: {cost * 1e9:4.0f} ns a step, {megabytes(server, 'VmRSS'):.0f} MB"
+            )
+        server.kill()
+        server.start()
+        began = time.perf_counter()
+        assert send(server, "long", encoded(offset=steps, actions=[0]))["steps"] == steps + 1
+        print(
+            f"After a SIGKILL, that stream answers {time.perf_counter() - began:.2f} s after the port opens (target 1)"
+        )
+
+
+def heavy_request():
+    light, heavy = encoded(actions=[0]), each_form(200_000)[2]
+    with ServerProcess(env={"SCD_LOG_LEVEL": "warning"}) as server, ThreadPoolExecutor(1) as pool:
+        send(server, "light", light)
+        send(server, "warm-up", each_form(5_000)[2])
+        began, waits = time.perf_counter(), []
+        running = pool.submit(send, server, "heavy", heavy)
+        while not running.done():
+            sent = time.perf_counter()
+            send(server, "light", light)
+            waits.append(1000 * (time.perf_counter() - sent))
+        print(
+            f"Beside a {len(heavy) / 2**20:.0f} MiB batch of {running.result()['steps']:,} steps that took "
+            f"{time.perf_counter() - began:.1f} s, {len(waits)} small ones took {np.median(waits):.1f} ms "
+            f"in the median and {max(waits):.0f} ms at worst"
+        )
+
+
+def main(streams=10_000, steps=10_000_000):
+    long_stream(steps)
+    heavy_request()
+    many_streams(streams)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--streams", type=int, default=10_000)
+    parser.add_argument("--steps", type=int, default=10_000_000, help="a multiple of 50,000")
+    main(**vars(parser.parse_args()))
