@@ -231,6 +231,7 @@ def test_binary_formats(read, tmp_path):
         ("a.csv", 'value\n0.5\n\n""\n1.5\n', "row 4, column value: is empty"),
         ("a.csv", "level\n" + "nan\n" * 60 + "0.5\n", "row 2, column"),
         ("a.txt", "a\x1fb\n", "row 1 has 2 cells"),
+        ("a.csv", 'value\n""\n0.5\n1.5\n', "row 2, column value: is empty"),
         ("a.parquet", "text", "a.parquet: "),
         ("a.xlsx", "", "save the sheet as CSV"),
         ("absent.csv", None, "absent.csv: No such file"),

@@ -139,7 +139,7 @@ def _resembles_data(row: Row, figures: list[int]) -> bool:
 def _is_remark(row: Row, width: int, figures: list[int]) -> bool:
     """A row of units, say."""
     if width == 1:
-        return not any(row) or row[0].startswith(("(", "["))
+        return not row or row[0].startswith(("(", "["))
     return not any(is_numeric(cell) or _is_gap(cell) for cell in row)
 
 
