@@ -219,7 +219,9 @@ class PrioritizedSweeping(TabularLearner):
         heir.epsilon = self._first_epsilon
         for other in stored:
             learning.borrow(heir.knowledge, other.knowledge)
-        heir._doubt(heir.moves["target"] == np.arange(self.states)[:, None])
+        # Walls that have outlasted most others are taken for the world's frame.
+        if 2 * heir._walls().sum() > self._walls().sum():
+            heir._doubt(heir._walls())
         return heir
 
     def route(self, start: int) -> list[tuple[int, int, int]]:
@@ -248,6 +250,9 @@ class PrioritizedSweeping(TabularLearner):
 
     def _doubt(self, moves: Any) -> None:
         self.moves["doubted"][moves] = self.knowledge.mind["stale"] = True
+
+    def _walls(self) -> Any:
+        return self.moves["target"] == np.arange(self.states)[:, None]
 
     def _along_the_wall(self, state: int, action: int) -> list[int]:
         """`state`, and the run of states from it in which `action` is blocked."""

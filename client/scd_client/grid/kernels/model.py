@@ -41,7 +41,7 @@ PLACE = record(
     subgoal="?",
     outdated="?",  # the option that leads here must be learned again
 )
-ENTRY = record(priority="f8", state="i4")
+ENTRY = record(priority="f8", state="i4", listed="i4")  # `listed` is room for a search's list of states
 MIND = record(
     gamma="f8",
     worst_reward="f8",
@@ -58,7 +58,7 @@ MIND = record(
     disagreements="i8",  # and those with another outcome
     queued="i8",
     backups="i8",
-    overdue="i8",  # backups since the queue was last empty
+    misled="i8",  # steps, since the model last changed, into a state that was worth less than promised
     revisions="i8",  # of the moves' targets
     options_learned="i8",
     pursued="i8",  # the subgoal of the running option

@@ -29,7 +29,7 @@ def outdate(model: Model, state: int) -> bool:
 
 @lean
 def learn_options(model: Model) -> None:
-    """Learn the outdated options from the model of the moves. This uses up the queue, so `solve` must follow."""
+    """Learn the outdated options from the model of the moves. `solve` must follow."""
     for state in range(len(model.places)):
         if model.places[state].outdated:
             _unlink(model, state)
@@ -59,9 +59,9 @@ def _unlink(model: Model, subgoal: int) -> None:
 def _search_back(model: Model, subgoal: int) -> None:
     """Breadth first from the subgoal, up to other subgoals. Each state gets the option's move, reward and gamma^k."""
     row, gamma, found = width(model), model.mind[0].gamma, model.queue
-    found[0].state, done, count = subgoal, 0, 1
+    found[0].listed, done, count = subgoal, 0, 1
     while done < count:
-        state = found[done].state
+        state = found[done].listed
         place, reward, discount = model.places[state], 0.0, 1.0
         done += 1
         if state != subgoal:
@@ -78,7 +78,7 @@ def _search_back(model: Model, subgoal: int) -> None:
                 retarget(model, free, subgoal)
                 option = model.links[free]
                 option.action, option.reward, option.discount = action, reward, discount
-                found[count].state = origin
+                found[count].listed = origin
                 count += 1
             model.mind[0].backups += 1
             index = model.links[index].sibling

@@ -72,26 +72,61 @@ def sweep(model: Model, budget: int) -> None:
     before = mind.backups
     while mind.queued > 0 and mind.backups - before < budget:
         back_up(model, pop(model))
-    mind.overdue = mind.overdue + mind.backups - before if mind.queued else 0
+
+
+@inlined
+def _drop_if_falling(model: Model, state: int, dropped: int) -> int:
+    """If a state's links no longer bear out its value, put it on the floor and on the list of `dropped` states."""
+    place = model.places[state]
+    if best_value(model, state, width(model)) >= place.value - THRESHOLD:
+        return dropped
+    place.value, model.queue[dropped].listed = floor(model), state
+    return dropped + 1
+
+
+@lean
+def settle(model: Model) -> None:
+    """Empty the queue.
+
+    Under plain sweeping, values that must fall prop each other up, and creep down by a step's cost each round. So
+    they are first dropped to the floor, with all that rests on them. Rising from there, the best are settled first
+    and each state is passed on once, as in Dijkstra's algorithm (Ramalingam and Reps, 1996).
+    """
+    row, dropped, done = width(model), 0, 0
+    for position in range(model.mind[0].queued):
+        dropped = _drop_if_falling(model, model.queue[position].state, dropped)
+    while done < dropped:
+        index = model.places[model.queue[done].listed].first_link
+        while index != NONE:
+            evaluate(model, index)
+            dropped = _drop_if_falling(model, np.uint32(index) // np.uint32(row), dropped)
+            index = model.links[index].sibling
+            model.mind[0].backups += 1
+        done += 1
+    for done in range(dropped):
+        _queue_if_above_floor(model, model.queue[done].listed)
+    sweep(model, _UNLIMITED)
 
 
 @lean
 def solve(model: Model) -> None:
-    """Work out all values afresh.
-
-    Values that must fall creep down by a step's cost each sweep. Raised from the floor instead, the best are settled
-    first and each state is passed on once, as in Dijkstra's algorithm.
-    """
+    """Work out all values afresh, from the floor."""
     lowest, row = floor(model), width(model)
     model.mind[0].queued = 0
     for place in model.places:
         place.value, place.position = lowest, NONE
-    for state in range(len(model.places)):
+    for state, place in enumerate(model.places):
         for index in range(state * row, (state + 1) * row):
             evaluate(model, index)
-        best = best_value(model, state, row)
-        if model.places[state].first_link == NONE:
-            model.places[state].value = best
-        elif best - lowest > THRESHOLD:
-            push(model, state, best - lowest)
+        if place.first_link == NONE:
+            place.value = best_value(model, state, row)
+        else:
+            _queue_if_above_floor(model, state)
     sweep(model, _UNLIMITED)
+
+
+@inlined
+def _queue_if_above_floor(model: Model, state: int) -> None:
+    height = best_value(model, state, width(model)) - floor(model)
+    if height > THRESHOLD:
+        push(model, state, height)

@@ -6,8 +6,11 @@ from scd_client.grid.kernels.dice import Dice, below, uniform
 from scd_client.grid.kernels.learning import PLAIN, observe, repair
 from scd_client.grid.kernels.model import NONE, Model, width
 from scd_client.grid.kernels.options import learn_options, option_to
-from scd_client.grid.kernels.planning import THRESHOLD, back_up, best_value, evaluate, floor, solve, sweep
+from scd_client.grid.kernels.planning import THRESHOLD, back_up, best_value, evaluate, floor, settle, solve, sweep
 from scd_client.grid.kernels.table import Table, step_onto_tape
+
+# A surprise is worked through before the next step, and so is whatever has misled the agent this many times.
+_PATIENCE = 2
 
 
 @lean
@@ -74,19 +77,19 @@ def _wander(model: Model, state: int, dice: Dice) -> int:
 def learn(model: Model, state: int, action: int, reward: float, next_state: int, flags: int) -> None:
     mind = model.mind[0]
     changed = observe(model, state, action, reward, next_state, flags)
-    if mind.stale:
+    if mind.stale or not (changed or mind.queued):
         return
-    if changed or mind.queued:
-        evaluate(model, state * width(model) + action)
-        back_up(model, next_state)
-        back_up(model, state)
-        # A surprise is worked through before the next step. Where sweeping drags on, solving afresh is cheaper.
-        if mind.surprised_at == mind.clock:
-            sweep(model, model.moves.size // 2)
-            mind.stale = mind.queued > 0
-        else:
-            sweep(model, mind.budget)
-            mind.stale = mind.overdue > 2 * model.moves.size
+    index = state * width(model) + action
+    promised = model.links[index].value
+    evaluate(model, index)
+    back_up(model, next_state)
+    back_up(model, state)
+    mind.misled = 0 if changed else mind.misled + (model.links[index].value < promised - THRESHOLD)
+    if mind.surprised_at == mind.clock or mind.misled >= _PATIENCE:
+        mind.misled = 0
+        settle(model)
+    else:
+        sweep(model, mind.budget)
 
 
 @lean
