@@ -134,7 +134,7 @@ class Probing(Verdicts):
                 self._routes[memory.context] = [*routes, Route(tape.actions[: tape.size].tolist(), now)]
 
     def _note(self, event: Event) -> None:
-        self._open, self._quiet_episodes = event.verdict == Verdict.NEW_CONTEXT, 0
+        self._open, self._quiet_episodes = event.verdict in (Verdict.NEW_CONTEXT, Verdict.PARTIAL_CHANGE), 0
         if event.revises is None:
             self._replays.clear()
             # Episodes since the change were not those of the context that they were credited to.

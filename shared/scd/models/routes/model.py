@@ -7,21 +7,22 @@ import numpy as np
 
 from scd.layout import Layout
 from scd.models.base import Floats, Rules, State, Weighing
-from scd.models.routes.signature import Signature, episodes_of, exemplars, worst_stretch
+from scd.models.routes.signature import Signature, Stay, worst_stretch
 from scd.models.routes.watch import ENDS, EPISODE, RECORD, Watch, retest, test_nats
 from scd.models.tapes import KEPT, MEMORY, Rows, TapeModel
 from scd.settings import Settings
 from scd.verdicts import Region
 
 # A probe can settle a verdict at any episode's end, so reviews are frequent until the learner itself has settled.
-_UNSETTLED = Rules(MEMORY, margin=3.0, review_growth=1.1)
+_UNSETTLED = Rules(MEMORY, margin=3.0, settle=MEMORY, review_growth=1.1)
 _SETTLED = _UNSETTLED._replace(review_growth=1.5)
+_CONFIRMED = _UNSETTLED._replace(settle=0)
 
 _PROBE = 15.0  # nats for a context whose own route, tried as a probe, ends where it used to
 _REFUTED = -30.0
-_UNLIKE = -6.0  # the least for a partial change: a learner may yet come round to the stored route
+_UNLIKE = -6.0
 _STRETCH = 2.0  # nats to say where a partial change lies
-_LATE = 4  # episodes at a context's end that may belong to the next one
+_WIDEST = 0.6  # the share of a route that a partial change may cover
 
 
 class RoutesModel(TapeModel):
@@ -30,7 +31,7 @@ class RoutesModel(TapeModel):
         self.rules = _UNSETTLED
         self._patience = settings.false_alarm_every
         self._watch = Watch(self._patience)
-        self._stretches: dict[int, range | None] = {}
+        self._stretches: dict[int, range] = {}
 
     @property
     def armed(self) -> bool:
@@ -44,45 +45,43 @@ class RoutesModel(TapeModel):
 
     def weigh(self, start: int, stop: int, contexts: Sequence[int]) -> Weighing:
         run = self.run(start, stop)
-        signature = self._signature(_latest(run))
-        self.rules = _SETTLED if signature else _UNSETTLED
-        known, partial = np.array([self._weigh(run, signature, context, len(contexts)) for context in contexts]).T
+        recent = Stay(_latest(run), self._patience)
+        signature = Signature(settled) if recent.watch.armed and (settled := recent.settled()) else None
+        self.rules, self._stretches = _SETTLED if signature else _UNSETTLED, {}
+        known, partial = np.empty(len(contexts)), np.full(len(contexts), _UNLIKE)
+        for index, context in enumerate(contexts):
+            stay = Stay(_latest(self.tape(context)), self._patience)
+            # With nothing to go by, a stored context stays a candidate, just behind the leader.
+            known[index] = max(partial[0] * (index > 0), 0) + math.log(max(len(contexts) - 1, 1)) - 1.5
+            if stored := stay.characteristic():
+                if signature:
+                    known[index], partial[index] = self._compare(signature, stored, context)
+                elif index == 0 and (coped := recent.near(1.3 * stay.typical)):
+                    _, partial[index] = self._compare(Signature(coped), stored, context)
+                elif probes := recent.near(stay.typical, probes=True):
+                    known[index] += max(Signature(probes[:1]).gains(stored).sum(), 0.0)
+
+            repeats, confirmations, contradictions = retest(run, stay.watch.facts)
+            record = self._watch["tests"], self._watch["failures"]
+            if (doubt := contradictions * test_nats(*record, True) + repeats * test_nats(*record, False)) > 1:
+                known[index] = min(known[index], 0.0) + max(-3 * doubt, _REFUTED)
+            elif confirmations and index:
+                known[index], partial[index] = max(known[index], 0.0) + _PROBE, _UNLIKE
+                self.rules = _CONFIRMED
         known[0] -= math.log(self._patience)  # the evidence of the alarm
         return Weighing(known, partial, 0.0)
 
-    def _signature(self, run: Rows) -> Signature | None:
-        """Of the episodes on which the learner has settled, if it has."""
-        watch = Watch(self._patience, run)
-        settled = exemplars(episodes_of(run)[-min(watch["episodes"], 24) :], watch["typical"])
-        return Signature(settled) if watch.armed and settled else None
-
-    def _weigh(self, run: Rows, signature: Signature | None, context: int, rivals: int) -> tuple[float, float]:
-        """The log Bayes factors, against a new context, of a stored one and of a partial change of it."""
-        tape = _latest(self.tape(context))
-        watch, episodes = Watch(self._patience, tape), episodes_of(tape)
-        stored = exemplars(episodes[-40:-_LATE], watch["typical"]) or exemplars(episodes, watch["typical"])
-        # With nothing to go by, a stored context stays a candidate, just behind a new one.
-        known, partial = math.log(max(rivals - 1, 1)) - 1.5, _UNLIKE
-        self._stretches[context] = None
-        if stored and signature:
-            gains = signature.gains(stored)
-            stretch = worst_stretch(gains)
-            known = gains.sum()
-            if len(stretch) <= 0.6 * signature.length:
-                self._stretches[context] = stretch
-                partial = max(known - gains[stretch].sum() - _STRETCH, _UNLIKE)
-        elif stored and (probes := exemplars(episodes_of(_latest(run)), watch["typical"], probes=True)):
-            known += max(Signature(probes[:1]).gains(stored).sum(), 0.0)
-
-        repeats, probed, contradictions = retest(run, watch.facts)
-        record = self._watch["tests"], self._watch["failures"]
-        doubt = contradictions * test_nats(*record, True) + repeats * test_nats(*record, False)
-        if doubt > 1:
-            return min(known, 0.0) + max(-3 * doubt, _REFUTED), partial
-        return (max(known, 0.0) + _PROBE, _UNLIKE) if probed else (known, partial)
+    def _compare(self, signature: Signature, stored: list[Rows], context: int) -> tuple[float, float]:
+        """The log Bayes factors, against a new route, of a stored one and of it with one stretch redrawn."""
+        gains = signature.gains(stored)
+        stretch = worst_stretch(gains)
+        if len(stretch) > _WIDEST * signature.length:
+            return gains.sum(), _UNLIKE
+        self._stretches[context] = stretch
+        return gains.sum(), max(gains.sum() - gains[stretch].sum() - _STRETCH, _UNLIKE)
 
     def region(self, start: int, stop: int, base: int) -> Region | None:
-        stretch = self._stretches[base]
+        stretch = self._stretches.get(base)
         return None if stretch is None else [{"step": place} for place in stretch]
 
     def same_region(self, one: Region, other: Region) -> bool:
@@ -103,11 +102,11 @@ class RoutesModel(TapeModel):
         self._watch.gauges["surprised"] |= begun and before["place"] == 0  # its first actions went by unwatched
 
     def state(self) -> State:
-        return super().state() | {"settled": self.rules is _SETTLED, "watch": self._watch.state()}
+        return super().state() | {"rules": list(self.rules), "watch": self._watch.state()}
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self.rules = _SETTLED if state["settled"] else _UNSETTLED
+        self.rules = Rules(*state["rules"])
         self._watch.restore(state["watch"])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from scd.jit import kernel
 from scd.models.base import Floats
-from scd.models.routes.watch import BAND, ENDS, LONGEST_FACT
+from scd.models.routes.watch import BAND, ENDS, LONGEST_FACT, Watch
 from scd.models.tapes import FLAG_BITS, Rows
 from scd.steps import PROBING, TERMINATED
 
@@ -30,15 +30,31 @@ def episodes_of(rows: Rows) -> list[Rows]:
     return [rows[start:stop] for start, stop in pairwise(edges)]
 
 
-def exemplars(episodes: list[Rows], typical: float, *, probes: bool = False) -> list[Rows]:
-    """The actions of a few episodes that ended at about the typical length, spread evenly. Each is cut to a bound."""
-    flag = PROBING * probes
+class Stay:
+    """The latest episodes of one context. Its methods give exemplars: the actions of a few that terminated."""
+
+    def __init__(self, rows: Rows, false_alarm_every: int) -> None:
+        self.watch, self._episodes = Watch(false_alarm_every, rows), episodes_of(rows)
+        self.typical: float = self.watch["typical"]
+
+    def settled(self) -> list[Rows]:
+        """Those on which the learner has settled."""
+        return _exemplars(self._episodes[-min(self.watch["episodes"], 24) :], self.typical)
+
+    def characteristic(self) -> list[Rows]:
+        """If possible none of the last few, which may have followed a change that was not yet noticed."""
+        return _exemplars(self._episodes[-40:-4], self.typical) or _exemplars(self._episodes, self.typical)
+
+    def near(self, length: float, *, probes: bool = False) -> list[Rows]:
+        return _exemplars(self._episodes, length, PROBING * probes)
+
+
+def _exemplars(episodes: list[Rows], length: float, flag: int = 0) -> list[Rows]:
+    """Spread evenly over those of about this length, latest first."""
     fit = [
         episode[:LONGEST_FACT] >> FLAG_BITS
         for episode in episodes
-        if episode[-1] & TERMINATED
-        and abs(len(episode) - typical) <= BAND * typical
-        and (episode & PROBING == flag).all()
+        if abs(len(episode) - length) <= BAND * length and episode[-1] & TERMINATED and (episode & PROBING == flag).all()
     ]
     return fit[:: -max(1, len(fit) // EXEMPLARS)][:EXEMPLARS]
 
