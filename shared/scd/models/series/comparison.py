@@ -10,7 +10,7 @@ from scd.models.series.shapes import NODE, Graph, crowding, link, shift, thinnes
 from scd.models.series.tape import LEAST_NODES, LENGTH, Tape, empty_tape, summarise
 from scd.models.series.whitening import TAPS, Floats, fit_filter, whiten
 
-_DECISIVE = 30.0
+_DECISIVE = 30.0  # nats beyond which the costly test of shapes can change no verdict
 
 
 def differences(contexts: Sequence[Floats], run: Floats) -> Floats:

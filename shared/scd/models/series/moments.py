@@ -27,8 +27,8 @@ _BY_LEVEL = np.array([0.0, 1.0, 0.25, 0.0] + [0.75] * len(_LAGS))
 _SHARED = np.array([1.0, 1.0, 1.0, 2.0] + [1.0] * len(_LAGS))  # one odd reading is unlike both its neighbours
 
 JUMP_STEPS = 16
-_JUMP_AFTER = 96
-_BURST = 32
+_JUMP_AFTER = 96  # steps needed to know the range
+_BURST = 32  # steps over which a feature's short-range dependence is measured
 _SURE = 3.0  # wandering is multiplied by caution, so chance must not pass for it
 LEAST_VARIANCE = 0.005  # features are of order 1, and far smaller differences are beneath notice
 
@@ -157,7 +157,10 @@ def _rate(shift: float, variance: float, bound: float) -> float:
 def _wander(
     sums: Floats, column: int, first: int, last: int, length: int, block: int, variance: float, doubt: float
 ) -> float:
-    """By how much the mean of `length` blocks varied from `first` to `last`, beyond that of independent steps."""
+    """By how much the mean of `length` blocks varied from `first` to `last`, beyond that of independent steps.
+
+    `variance` is that of one step, and `doubt` scales the allowance for having few stretches to go by.
+    """
     length = max(min(length, (last - first) // 6), 1)
     mean = (sums[last, column] - sums[first, column]) / (last - first)
     total, count = 0.0, 0

@@ -30,10 +30,13 @@ _SPANS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192)  # in blocks
 _SCAN_EVERY = 2 * NODE
 LEAST_NODES = 4
 _YOUTH, _DEPENDENT_YOUTH = 48.0, 200.0
+"""With so few steps before a split, evidence counts half: they may be only one phase of a cycle."""
 _UNFITTED = 32  # the latest steps may belong to a change that is about to be found
 
 
 class Tape(NamedTuple):
+    """Apart from `cursor` and `scratch`, each array has one entry a channel."""
+
     cursor: NDArray[np.int64]
     values: Floats
     residuals: Floats
@@ -121,9 +124,8 @@ def _test(tape: Tape, graph: Graph, channel: int, best: float, alarm: float) -> 
         if span >= 8 and blocks % (span // 4):  # evidence over a long span builds up slowly
             continue
         at_least = max(best, alarm / 2)
-        evidence, test = contrast(
-            sums, tape.squares[channel], fit, split, blocks, BLOCK, at_least, 2.0 + 8.0 * span / split
-        )
+        caution = 2.0 + 8.0 * span / split  # the longer the span, the further a wandering feature may get
+        evidence, test = contrast(sums, tape.squares[channel], fit, split, blocks, BLOCK, at_least, caution)
         evidence /= 1.0 + (tape.youth[channel] / (split * BLOCK)) ** 2
         if evidence and test < STUCK and size < LENGTH - SLIDE and is_gradual(sums, test, split, blocks):
             evidence = 0.0  # or a drift would end each context before its wandering is known

@@ -26,7 +26,7 @@ from scd.models.series.tape import (
 )
 
 _PAUSE = 4  # blocks
-_FIRST_SPLIT = 80
+_FIRST_SPLIT = 80  # the first steps of a stream show what is usual
 
 
 class Watcher:
