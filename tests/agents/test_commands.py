@@ -20,6 +20,10 @@ def scd(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
 
 
+def python(*arguments):
+    return subprocess.run([sys.executable, "-c", *arguments], stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
 def tables(folder, *options):
     scd(*SMALL, "--agents", "quality_trace,verdicts", "--out", folder, *options)
     return [(folder / name).read_text() for name in TABLES]
@@ -100,7 +104,7 @@ def test_a_bad_request_names_its_cause(arguments, message):
 
 
 def test_the_demo_gets_all_four_verdicts_rightly(tmp_path):
-    output = scd("demo", "--out", tmp_path)
+    output = python("from scd_client.cli import main; main()", "demo", "--out", tmp_path)
     grid, actions, pendulum = output.split("Saved")[:3]
     for verdict, truth in [
         ("no_change", "unchanged"),
@@ -117,5 +121,4 @@ def test_the_demo_gets_all_four_verdicts_rightly(tmp_path):
 def test_the_manuals_learner_runs():
     page = (Path(__file__).parents[2] / "docs" / "experiments.md").read_text()
     (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    printed = subprocess.run([sys.executable, "-c", example], capture_output=True, text=True, check=True).stdout
-    assert printed == example.rpartition("# ")[2]
+    assert python(example) == example.rpartition("# ")[2]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -70,14 +71,14 @@ def experiment(
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")] = None,
 ) -> None:
     """Compare agents over seeds, and write tables and plots."""
-    from scd_client.experiments.console import progress_bar, say, show_summary
+    from scd_client.experiments.console import compile_notice, progress_bar, say, show_summary
     from scd_client.experiments.runner import plan, run_trials, write
 
     chosen = load(name)
     options = _options(option, learner=learner, episodes=episodes)
     trials = plan(chosen, _seeds(seeds), _names(scenario), _names(agents), check_every, options)
     with _output(out or Path("results", name)) as folder:
-        with progress_bar("runs") as progress:
+        with compile_notice(), progress_bar("runs") as progress:
             task = progress.add_task("", total=len(trials))
             results = run_trials(
                 chosen,
@@ -97,6 +98,7 @@ def demo(out: Annotated[Path, Option(metavar="DIR", help="For the plots.")] = Pa
     from scd_client.experiments.demo import show
     from scd_server.process import ServerProcess
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped then too
     with _output(out) as folder, ServerProcess() as server:
         say(f"Started a server at {server.url}. The agents run in this process, and are not told of any change.")
         show(server.url, folder)

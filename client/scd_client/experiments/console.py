@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 
@@ -33,21 +33,23 @@ def progress_bar(unit: str) -> Progress:
 
 
 class _CompileNotice(numba_events.Listener):  # type: ignore[misc]
-    said = False
+    def __init__(self, then: Callable[[], None]) -> None:
+        self._then, self._said = then, False
 
     def on_start(self, event: object) -> None:
-        if not self.said:
-            self.said = True
+        if not self._said:
+            self._said = True
             say("First run: compiling kernels. Later runs start at once.", "dim")
+            self._then()
 
     def on_end(self, event: object) -> None:
         pass
 
 
 @contextmanager
-def compile_notice() -> Iterator[None]:
-    """Say so if a kernel is not in the cache yet."""
-    with numba_events.install_listener("numba:compile", _CompileNotice()):
+def compile_notice(then: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """The first time that a kernel is not in the cache, say so and call `then`."""
+    with numba_events.install_listener("numba:compile", _CompileNotice(then)):
         yield
 
 

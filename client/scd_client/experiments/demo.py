@@ -1,5 +1,7 @@
 """Three agents against one server, each drawn beside a twin that hears no verdicts."""
 
+import multiprocessing
+import signal
 from collections.abc import Callable
 from operator import itemgetter
 from pathlib import Path
@@ -58,9 +60,23 @@ PARTS = (
 
 
 def show(server: str, folder: Path) -> None:
-    with compile_notice():
-        for part in PARTS:
-            _show_part(part, server, folder / f"{part.name}.png")
+    helper = multiprocessing.get_context("spawn").Process(target=_compile_ahead)
+    try:
+        with compile_notice(helper.start):
+            for part in PARTS:
+                _show_part(part, server, folder / f"{part.name}.png")
+    finally:
+        if helper.is_alive():
+            helper.terminate()
+
+
+def _compile_ahead() -> None:
+    """On a first run, fill the kernel cache for the later parts on another core, while the first part compiles."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for part in reversed(PARTS[1:]):
+        experiment = load(part.experiment)
+        (trial,) = plan(experiment, [SEED], [part.scenario], [part.agent], part.check_every, part.options)
+        play(experiment, trial)
 
 
 def _show_part(part: Part, server: str, path: Path) -> None:
@@ -72,6 +88,7 @@ def _show_part(part: Part, server: str, path: Path) -> None:
     (axes,) = plots.panels()
     plots.curves(axes, {"without verdicts": [play(experiment, twin)], "with verdicts": [run]}, part.value, part.label)
     axes.set_yscale(part.scale)
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.margins(y=0.1)
     axes.set_title(part.title, loc="left", pad=18)
     plots.mark_verdicts(axes, run)

@@ -68,9 +68,15 @@ def shade_contexts(axes: Axes, run: Run) -> None:
     """A band for each segment, named after its true context."""
     starts = [0, *(switch.episode for switch in run.switches)]
     contexts = [int(run.episodes[0]["context"]), *(switch.context for switch in run.switches)]
+    names = {context: world_name(context) for context in contexts}
+    names |= {
+        each.context: f"{names[each.context]} ({world_name(each.base)} in part)"
+        for each in run.switches
+        if each.base is not None
+    }
     for start, stop, context in zip(starts, [*starts[1:], len(run.episodes)], contexts, strict=True):
         axes.axvspan(start - 0.5, stop - 0.5, color=_CONTEXT_COLOURS[context % len(_CONTEXT_COLOURS)], zorder=0, lw=0)
-        axes.text((start + stop) / 2, 1, world_name(context), transform=axes.get_xaxis_transform(), **_ABOVE)
+        axes.text((start + stop) / 2, 1, names[context], transform=axes.get_xaxis_transform(), **_ABOVE)
     for start in starts[1:]:
         axes.axvline(start - 0.5, color="#999999", linewidth=0.6, linestyle=":", zorder=1)
     axes.set_xlim(-0.5, len(run.episodes) - 0.5)
