@@ -53,7 +53,11 @@ def best(odds: Odds) -> Explanation:
 def is_toss_up(odds: Odds) -> bool:
     """Whether the best explanation is barely ahead of one with another verdict."""
     leader = best(odds)
-    return any(value > odds[leader] - _TOSS_UP for rival, value in odds.items() if rival.verdict is not leader.verdict)
+    return any(
+        value > odds[leader] - _TOSS_UP
+        for rival, value in odds.items()
+        if rival.verdict not in (leader.verdict, Verdict.NO_CHANGE)
+    )
 
 
 def lead(odds: Odds, explanation: Explanation) -> float:

@@ -8,6 +8,7 @@ from scd.explanations import Explanation, Odds, best, is_toss_up, lead, odds_of,
 from scd.models.base import NEVER, Floats, Model, State
 from scd.verdicts import Event, Region, Verdict
 
+_SECOND_CHANGE = 0.7  # the prior cost of one more change, as a share of log(false_alarm_every)
 _REGION_CALM = 4.0  # a grown region is announced once it has held while the steps since the change grew this much
 
 
@@ -81,7 +82,7 @@ class Judge:
         if self._stands(odds) and self.suspect is None:
             self.chain = Chain(split, self.now, self.contexts[0], best(odds))
             self.earliest = split + 1
-            self._conclude(self.chain, odds, self.now, afresh=True)
+            self._conclude(self.chain, odds, self.now)
             return
         self.model.learn(self.contexts[0], split, self.now)
         self.model.activate(self.contexts[0], afresh=False)
@@ -90,13 +91,13 @@ class Judge:
             self._review()
 
     def _stands(self, odds: Odds) -> bool:
-        return max(odds.values()) - odds[unchanged(self.contexts[0])] > self.model.rules.gate * self.log_patience
+        return best(odds).verdict is not Verdict.NO_CHANGE
 
     def _absorbs(self, chain: Chain, split: int, after: Odds) -> bool:
         """Whether the open change explains a second alarm too. If not, its steps before `split` are judged again."""
-        rules, returned = self.model.rules, not best(after).makes_context
+        rules, returned = self.model.rules, best(after) == (Verdict.KNOWN_CONTEXT, chain.previous)
         self._take_back(chain, split)
-        if rules.additive and chain.region:
+        if rules.additive and chain.region and not returned:
             # The context just dropped had chosen its region with these very steps in view.
             after = self._weigh(split, self.now, chain.previous)
         whole = self._weigh(chain.start, self.now, chain.previous)
@@ -105,17 +106,17 @@ class Judge:
             if before.get(best(whole), -math.inf) >= max(before.values()) - rules.margin:
                 chain.explanation = best(whole)
         elif not (returned and best(whole) == chain.explanation):
-            one_change = max(whole.values()) + math.log(self.now - chain.start) + rules.margin
-            if split < chain.alarm and max(before.values()) - before[unchanged(chain.previous)] < rules.margin:
+            one_change = (
+                max(whole.values()) + _SECOND_CHANGE * self.log_patience + rules.margin * (chain.made is not None)
+            )
+            if split < chain.alarm and best(before) == unchanged(chain.previous):
                 # The same change, placed too early.
                 self.model.learn(chain.previous, chain.start, split)
                 chain.start, self.earliest, one_change = split, split + 1, math.inf
             if one_change >= max(before.values()) + max(after.values()):
-                whole = self._weigh(chain.start, self.now, chain.previous)
-                chain.explanation = best(whole)
-                self._conclude(chain, whole, self.now, afresh=True)
+                self._conclude(chain, self._weigh(chain.start, self.now, chain.previous), self.now)
                 return True
-        self._conclude(chain, before, split, afresh=False)
+        self._conclude(chain, before, split)
         return False
 
     def _review(self) -> None:
@@ -125,7 +126,7 @@ class Judge:
             self._close()
             return
         self._take_back(chain, self.now)
-        self._conclude(chain, self._weigh(chain.start, self.now, chain.previous), self.now, afresh=False)
+        self._conclude(chain, self._weigh(chain.start, self.now, chain.previous), self.now)
 
     def _take_back(self, chain: Chain, stop: int) -> None:
         if chain.made is None:
@@ -136,9 +137,11 @@ class Judge:
 
     def _weigh(self, start: int, stop: int, previous: int) -> Odds:
         contexts = [previous, *(context for context in self.contexts if context != previous)]
-        return odds_of(self.model.weigh(start, stop, contexts), contexts)
+        odds = odds_of(self.model.weigh(start, stop, contexts), contexts)
+        odds[unchanged(previous)] += self.model.rules.gate * self.log_patience
+        return odds
 
-    def _conclude(self, chain: Chain, odds: Odds, stop: int, *, afresh: bool) -> None:
+    def _conclude(self, chain: Chain, odds: Odds, stop: int) -> None:
         """Give the steps just weighed to the context that explains them, and say so if that is news."""
         rules = self.model.rules
         if odds[leader := best(odds)] > odds.get(chain.explanation, -math.inf) + rules.margin:
@@ -157,7 +160,7 @@ class Judge:
         told = self.events[-1] if chain.told else None
         news = told is None or (told.verdict, told.context, told.base) != (verdict, context, base)
         calm = final or stop < self.now or age >= _REGION_CALM * chain.region_since
-        if news or retired or (told and calm and not self.model.same_region(told.region, region)):
+        if news or retired or (told and calm and self._is_worth_telling(region, told)):
             at, changed_at = self.now - 1 + self.unseen, chain.start + self.unseen
             revises = told.id if told else None
             number = len(self.events) + 1
@@ -165,7 +168,7 @@ class Judge:
                 Event(number, verdict, at, changed_at, context, chain.previous, base, region, revises, retired)
             )
             chain.told = True
-        self.model.activate(context, afresh=afresh or news)
+        self.model.activate(context, afresh=news)
 
         if final:
             self._close()
@@ -179,6 +182,13 @@ class Judge:
         if chain.certain and chain.made is None:
             next_age = max(next_age, rules.settle)
         self.due = chain.due = chain.start + min(next_age, rules.memory)
+
+    def _is_worth_telling(self, region: Region, told: Event) -> bool:
+        """A region is corrected once, and after that each time that it doubles."""
+        corrected = told.revises is not None and self.events[told.revises - 1].region
+        return not self.model.same_region(told.region, region) and (
+            not corrected or len(region) >= 2 * len(told.region)
+        )
 
     def _describe(self, chain: Chain, stop: int) -> tuple[Verdict, int | None, Region]:
         verdict, base = chain.explanation

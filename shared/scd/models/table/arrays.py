@@ -21,6 +21,9 @@ SCRATCH, NOBODY = 0, -1
 TRANSITIONS, PLACE = -1, 4
 """Views, beside 0 to 3: that many preceding symbols make the cell."""
 
+SEAM, STRAY = 8, 16
+"""Flags on steps that train no context, beside PROBING. SEAM is set for the length of one call only."""
+
 CODE_BITS = 21
 CODE_MASK = (1 << CODE_BITS) - 1
 
@@ -96,6 +99,7 @@ STEP = _record(
 )
 MOVE = _record(
     ("values", "f8", EXACT_REWARDS),
+    ("classes", "i1", EXACT_REWARDS),
     ("mean", "f8"),
     ("squares", "f8"),
     ("place", "i8"),

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from scd.jit import inlined, lean
-from scd.models.table.arrays import BUCKETS, MEMORY, NOBODY, Table
+from scd.models.table.arrays import BUCKETS, MEMORY, NOBODY, PLACE, SEAM, STRAY, Table
 from scd.steps import PROBING
 
 _KIND_EDGES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, 256, 1024, 4096])
@@ -123,14 +123,24 @@ def teach(table: Table, owner: int, step: Any) -> None:
 
 @inlined
 def trains(step: Any) -> bool:
-    return bool(step.pair >= 0 and not step.flags & PROBING)
+    return bool(step.pair >= 0 and not step.flags & (PROBING | SEAM | STRAY))
+
+
+@inlined
+def seam_length(table: Table) -> int:
+    """After a change, this many symbols follow symbols of the old context, and may fit neither."""
+    view = table.head[0].cell_view
+    return int(view) if 0 < view < PLACE else 0
 
 
 @lean
 def learn(table: Table, owner: int, start: int, stop: int) -> None:
+    seam = seam_length(table) if owner != table.head[0].active else 0
     for time in range(start, stop):
         step = table.ring[time % MEMORY]
         step.owner = owner
+        if time < start + seam:
+            step.flags |= STRAY
         if trains(step):
             teach(table, owner, step)
 

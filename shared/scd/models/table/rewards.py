@@ -41,20 +41,21 @@ def reward_class(move: Any, reward: float, place: int) -> int:
 def _other_class(move: Any, reward: float) -> int:
     for index in range(1, move.exact):
         if reward == move.values[index]:
-            return index
-    if move.repeated and move.samples == move.exact < EXACT_REWARDS:
-        move.values[move.exact] = reward
+            move.repeated = True
+            return int(move.classes[index])
+    if move.repeated and move.exact < EXACT_REWARDS:
+        kind = int(move.exact)
+    else:
+        offset = reward - move.mean
+        deviation = math.sqrt(move.squares / (move.samples - 1)) if move.samples > 1 else abs(offset) / 2
+        distance = int(abs(offset) > _NEAR * deviation) + int(abs(offset) > _FAR * deviation)
+        kind = EXACT_REWARDS + 2 + (distance if offset > 0 else -distance) if distance or move.repeated else 0
+    if move.exact < EXACT_REWARDS:
+        move.values[move.exact], move.classes[move.exact] = reward, kind
         move.exact += 1
-        _add_sample(move, reward)
-        return int(move.exact - 1)
-    offset = reward - move.mean
-    deviation = math.sqrt(move.squares / (move.samples - 1)) if move.samples > 1 else abs(offset)
     if move.samples < _REFERENCE_SAMPLES:
         _add_sample(move, reward)
-    distance = int(abs(offset) > _NEAR * deviation) + int(abs(offset) > _FAR * deviation)
-    if distance == 0 and not move.repeated:
-        return 0
-    return EXACT_REWARDS + 2 + (distance if offset > 0 else -distance)
+    return kind
 
 
 @inlined

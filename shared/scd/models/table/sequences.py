@@ -65,17 +65,17 @@ class SequenceModel(TableModel):
         if echoing:
             # Its evidence took about this long to gather. Earlier steps would hide a dependency that is new.
             starts = [start, max(start, steps - 512)]
-            echo_level, head["echo"] = min(echo_level**2, 1e99), 0
+            echo_level = min(echo_level**2, 1e99)
         else:
             starts = [start]
             review_at = 2 * steps if steps < min(MEMORY, max(1024, 64 * alphabet)) else NEVER
         for start in starts:
-            view = best_view(self.table, start, alphabet, deeper_only=len(self.slot_of) > 1 or start != starts[0])
+            view = best_view(self.table, start, alphabet, deeper_only=len(self.slot_of) > 1 or echoing)
             if view != head["cell_view"]:
                 self._refill(view)
                 echo_level = _FIRST_ECHO_LEVEL
                 break
-        self.head["review_at"], self.head["echo_level"] = review_at, echo_level
+        self.head["review_at"], self.head["echo_level"], self.head["echo"] = review_at, echo_level, 0
 
     def _refill(self, view: int) -> None:
         """Start a table under another view, and give each context the steps of it that are still at hand."""

@@ -12,6 +12,8 @@ from scd.models.table.watch import cell_key, next_history
 from scd.steps import TERMINATED, TRUNCATED
 
 _SMALL_ALPHABET = 16
+_WELL_VISITED = 6
+_THIN_HANDICAP = 0.25
 _MARGIN = 8.0  # nats
 
 
@@ -19,8 +21,10 @@ def best_view(table: Table, start: int, alphabet: int, *, deeper_only: bool) -> 
     """The view that codes the steps from `start` on most briefly, if it is clearly better than the present one."""
     steps, present = table.head[["steps", "cell_view"]].item()
     counters = np.empty((4 << (steps - start).bit_length(), 2), np.int64)
-    fits = np.empty(PLACE + 1)
-    _fit_views(table, start, alphabet, counters, fits)
+    fits, pairs = np.zeros((2, PLACE + 1))
+    _fit_views(table, start, alphabet, counters, fits, pairs)
+    # A view that spreads the steps thinly is slow to learn each new context, and has to be much better to pay.
+    fits[pairs * _WELL_VISITED > steps - start] *= 1 + _THIN_HANDICAP
     # With few symbols, order 1 costs little and sees changes that leave the frequencies as they were.
     shallowest = present if deeper_only else int(alphabet <= _SMALL_ALPHABET)
     fits[:shallowest] = -np.inf
@@ -41,8 +45,10 @@ def _count(counters: NDArray[np.int64], key: int, outcome: int) -> int:
 
 
 @lean
-def _fit_views(table: Table, start: int, alphabet: int, counters: NDArray[np.int64], fits: Floats) -> None:
-    """Each view's log marginal likelihood, under the best of three Dirichlet priors."""
+def _fit_views(
+    table: Table, start: int, alphabet: int, counters: NDArray[np.int64], fits: Floats, pairs: Floats
+) -> None:
+    """Each view's log marginal likelihood, under the best of three Dirichlet priors, and its number of pairs."""
     for view in range(len(fits)):
         for entry in range(len(counters)):
             counters[entry, 0] = counters[entry, 1] = 0
@@ -54,6 +60,7 @@ def _fit_views(table: Table, start: int, alphabet: int, counters: NDArray[np.int
             symbol, flags = np.int64(step.symbol), np.int64(step.flags)
             key = cell_key(view, history, place) * 2
             visits, count = _count(counters, key, -2), _count(counters, key, 2 * (2 * symbol + (flags & TERMINATED)))
+            pairs[view] += count == 0
             peaked *= (count + 0.2 / alphabet) / (visits + 0.2)
             loose *= (count + 3 / alphabet) / (visits + 3)
             flat *= (count + 3) / (visits + 3 * alphabet)

@@ -47,7 +47,7 @@ _LOCAL_HAZARD = 0.05
 _HEAD_START = 256.0  # steps that tell nothing add no more than this to a statistic, so that quiet scores stay low
 _QUIET = 1.5 * _HEAD_START
 _ECHO_BET = 0.15
-_ECHO_KEEP = 1 - 1 / 32  # per 64 steps
+_ECHO_KEEP = 1 - 1 / 256  # per 64 steps
 
 
 @inlined
@@ -115,7 +115,10 @@ def _challenge(table: Table, step: Any) -> float:
         if slot.stored and other != head.active:
             if row.total > 0 and other_row.total > 0:
                 theirs = predict(slot, other_row, table.counts[step.pair, other], step.outcomes, step.strange)
-                slot.evidence = _grown(slot.evidence, theirs / chance)
+                # A context that has merely seen more of this cell gains no evidence by that.
+                head_start = max(0.0, 0.5 * (other_row.kinds - 1) * (other_row.total - row.total))
+                experience = row.total * other_row.total
+                slot.evidence = _grown(slot.evidence, theirs * experience / (chance * (experience + head_start)))
             stored += slot.evidence
     if row.total == 0:
         return 0.0

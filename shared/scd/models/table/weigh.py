@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from scd.jit import inlined, lean
 from scd.models.base import Floats
-from scd.models.table.arrays import MEMORY, SCRATCH, Table
-from scd.models.table.contexts import predict, reset_scratch, teach, trains, unlearn
+from scd.models.table.arrays import MEMORY, SCRATCH, SEAM, Table
+from scd.models.table.contexts import predict, reset_scratch, seam_length, teach, trains, unlearn
 
 Integers = NDArray[np.int64]
 
@@ -17,6 +17,7 @@ Integers = NDArray[np.int64]
 _DIRICHLET = np.array([[0.05, 0.02], [0.5, 0.02], [3.0, 0.05], [20.0, 0.1], [0.3, 1.5]])
 PRIORS = len(_DIRICHLET) + 2  # and a context that knows nothing, or only how novel the previous one was
 _PLACING_SHARE = 0.05
+_SEAM_CHANCE = 0.2
 
 
 @inlined
@@ -90,7 +91,9 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
 
 
 @lean
-def _fit(table: Table, owner: int, start: int, stop: int, fit: Floats, dirichlet: Floats, with_dirichlet: bool) -> None:
+def _fit(
+    table: Table, owner: int, start: int, stop: int, seam: int, fit: Floats, dirichlet: Floats, with_dirichlet: bool
+) -> None:
     """Add up, by marked cell, the log-likelihood of a run under a context that learns from it as it goes."""
     slot = table.slots[owner]
     for time in range(start, stop):
@@ -99,16 +102,44 @@ def _fit(table: Table, owner: int, start: int, stop: int, fit: Floats, dirichlet
             continue
         cell = table.pairs[step.pair].cell
         row, count, index = table.rows[cell, owner], table.counts[step.pair, owner], table.cells[cell].mark - 1
-        fit[index] += math.log(predict(slot, row, count, step.outcomes, step.strange))
+        chance = predict(slot, row, count, step.outcomes, step.strange)
+        if time < start + seam and chance < _SEAM_CHANCE / (step.outcomes + 1):
+            fit[index] += math.log(_SEAM_CHANCE / (step.outcomes + 1))
+            step.flags |= SEAM
+            continue
+        # A redrawn cell is as likely as not to differ, even if it has only ever had one outcome.
+        most = 0.5 if owner == SCRATCH and row.total == 0 and step.outcomes > 0 else 1.0
+        fit[index] += math.log(min(chance, most))
         if with_dirichlet:
             for prior in range(len(_DIRICHLET)):
                 each, rest = _DIRICHLET[prior, 0], _DIRICHLET[prior, 1]
-                dirichlet[prior, index] += math.log(
-                    _dirichlet(each, rest, row.total, count, step.outcomes, step.strange)
-                )
+                chance = _dirichlet(each, rest, row.total, count, step.outcomes, step.strange)
+                dirichlet[prior, index] += math.log(min(chance, most))
         if trains(step):
             teach(table, owner, step)
     unlearn(table, owner, start, stop)
+    for time in range(start, min(stop, start + seam)):
+        table.ring[time % MEMORY].flags &= ~SEAM
+
+
+@lean
+def _forgive_inexperience(
+    table: Table, start: int, stop: int, owner: int, cells: Integers, visits: Floats, fits: Floats
+) -> None:
+    """Raise the first row of `fits` toward the others, by no more than what learning each cell was bound to cost.
+
+    Contexts often agree, so a young one would else lose to any that has been where it has not.
+    """
+    for index in range(len(cells)):
+        visits[index] = 0
+    for time in range(start, stop):
+        if table.ring[time % MEMORY].pair >= 0:
+            visits[table.cells[table.pairs[table.ring[time % MEMORY].pair].cell].mark - 1] += 1
+    for index in range(len(cells)):
+        growth = 1 + visits[index] / (table.rows[cells[index], owner].total + 0.3)
+        most = fits[0, index] + 0.5 * (table.cells[cells[index]].outcomes - 1) * math.log(growth)
+        for other in range(1, len(fits)):
+            fits[0, index] = max(fits[0, index], min(most, fits[other, index]))
 
 
 @lean
@@ -147,10 +178,10 @@ def weigh(
     cell gains by being redrawn, or -inf where the owner had never been.
     """
     head = table.head[0]
-    found = _mark_cells(table, start, stop, cells)
-    _fit(table, np.int64(SCRATCH), start, stop, work[PRIORS - 1], work, np.bool_(True))
+    found, seam = _mark_cells(table, start, stop, cells), seam_length(table)
+    _fit(table, np.int64(SCRATCH), start, stop, seam, work[PRIORS - 1], work, np.bool_(True))
     table.slots[SCRATCH] = table.slots[owners[0]]
-    _fit(table, np.int64(SCRATCH), start, stop, work[PRIORS - 2], work, np.bool_(False))
+    _fit(table, np.int64(SCRATCH), start, stop, seam, work[PRIORS - 2], work, np.bool_(False))
     reset_scratch(table)
     redrawn, fresh = work[PRIORS], totals[2]
     for index in range(found):
@@ -160,8 +191,13 @@ def weigh(
         redrawn[index] = _log_mean_exp(totals[3, :PRIORS])
 
     for number in range(len(owners)):
+        _fit(
+            table, owners[number], start, stop, seam if number else 0, work[PRIORS + 1 + number], work, np.bool_(False)
+        )
+    _forgive_inexperience(table, start, stop, owners[0], cells[:found], work[0], work[PRIORS + 1 :])
+
+    for number in range(len(owners)):
         gains, known, tested = work[PRIORS + 1 + number], 0.0, 0
-        _fit(table, owners[number], start, stop, gains, work, np.bool_(False))
         for index in range(found):
             fit, visited = gains[index] / head.temper, table.rows[cells[index], owners[number]].total > 0
             known, tested = known + fit, tested + visited
