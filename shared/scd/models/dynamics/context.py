@@ -20,6 +20,8 @@ class Context:
     def __init__(self, history: History, waiting: int = 0) -> None:
         self._history = history
         self.exemplars = history.run(0, 0).copy()
+        self.boxes = np.zeros((0, 2, history.states))
+        """Where the context differs from its base, if it has one."""
         self.fit: Fit | None = None
         self.born = self.waiting = self.stop = waiting
         """The steps from `waiting` to `stop` are this context's, but not yet among its exemplars."""
@@ -36,7 +38,7 @@ class Context:
         return 2 * self.exemplars.nbytes  # the fit is never much larger
 
     def has_outgrown_fit(self) -> bool:
-        growth = 1.5 if len(self.exemplars) < CAPACITY else 3.0
+        growth = 1.5 if self.fitted < 600 else 2.0 if len(self.exemplars) < CAPACITY else 4.0
         return self.taught + self.stop - self.waiting - self.lag >= max(growth * self.fitted, self._least)
 
     def absorb(self) -> None:
@@ -48,6 +50,12 @@ class Context:
             self.exemplars = np.vstack([self.exemplars, rows[np.argsort(rows[:, TRAJECTORY], kind="stable")]])
             if len(self.exemplars) > CAPACITY:
                 self.exemplars = self.exemplars[self._worth_keeping()]
+            self._refit()
+
+    def mark(self, boxes: Floats) -> None:
+        """Fit the edges of a changed region exactly, which a smooth regression would blur."""
+        if not np.array_equal(boxes, self.boxes):
+            self.boxes = boxes
             self._refit()
 
     def pass_over(self, step: int) -> None:
@@ -70,7 +78,7 @@ class Context:
     def _refit(self) -> None:
         self.fit, self.fitted = None, 0
         if len(self.exemplars) >= self._least:
-            self.fit = fit_to(self.exemplars, self._history.states, self._history.inputs)
+            self.fit = fit_to(self.exemplars, self._history.states, self._history.inputs, self.boxes)
             self.fitted = self.taught
 
     def _worth_keeping(self) -> Indices:
@@ -88,12 +96,17 @@ class Context:
 
     def state(self) -> State:
         counts = [self.born, self.waiting, self.stop, self.taught, self.fitted]
-        return {"exemplars": self.exemplars, "fit": self.fit and self.fit._asdict(), "counts": counts}
+        return {
+            "exemplars": self.exemplars,
+            "boxes": self.boxes,
+            "fit": self.fit and self.fit._asdict(),
+            "counts": counts,
+        }
 
     @classmethod
     def restored(cls, history: History, state: State) -> Self:
         context = cls(history)
-        context.exemplars = np.array(state["exemplars"])
+        context.exemplars, context.boxes = np.array(state["exemplars"]), np.array(state["boxes"])
         context.fit = Fit(**{name: np.array(part) for name, part in state["fit"].items()}) if state["fit"] else None
         context.born, context.waiting, context.stop, context.taught, context.fitted = state["counts"]
         return context

@@ -18,7 +18,7 @@ import numpy as np
 from scd.jit import inlined, kernel
 from scd.models.base import Floats
 from scd.models.dynamics.features import CENTRE, FARTHEST, GAIN, PERIOD, Indices, set_factors, unwound
-from scd.models.dynamics.fit import COUPLED, ECHO, IS_STEADY, LEAST, LONER, ROLE, SLACK, Fit
+from scd.models.dynamics.fit import COUPLED, DECAY, ECHO, IS_STEADY, LEAST, LONER, ROLE, SLACK, Fit
 from scd.models.dynamics.history import BACK, REACH
 from scd.models.dynamics.patches import HELPS, MEAN, MISFIT, PLAIN, SCALE, SPACING, SPREAD, SQUARE, consult, locate
 from scd.models.dynamics.regression import innovate
@@ -31,8 +31,8 @@ WIDER, RARE, UP, DOWN, LOCAL = 0, 1, 2, 3, 4
 """The challengers of each node, and their number."""
 NARROWER, SHIFTS = 2, 3
 """Those that see every step are WIDER, RARE, NARROWER, and from SHIFTS on four along each direction."""
-SMALL, LARGE = 0.5, 1.5
-"""Shifts, in deviations."""
+SHIFT = 0.5
+"""The least shift that is looked for, in deviations. Cancelling an echo magnifies shifts and biases alike."""
 ERROR, PRECISION, IS_SURGE = 0, 1, 2
 """What a step hands to the one that continues it."""
 TAKEN, NEWS, TRUSTED = 0, 1, 2
@@ -145,9 +145,11 @@ def gather(
                 unwound(rows[at, width + j] - rows[at, j], inputs[PERIOD, j]) if j < states else rows[at, width + j]
             )
 
-        # A state that ends at the edge of its range, short of a prediction beyond it, has met a limit.
+        # A state that ends at the edge of its range, short of a prediction beyond it, has met a limit. Such a
+        # step is not judged, nor is one on which an angle wraps around, since its period is only an estimate.
         stopped = False
         for j in range(states):
+            stopped |= abs(rows[at, width + j] - rows[at, j]) > abs(moves[j])
             shortfall = mapped[size + j] - (moves[j] - outputs[CENTRE, j]) * outputs[GAIN, j]
             reached = factors[1 + j] + moves[j] * inputs[GAIN, j]
             predicted = reached + shortfall / outputs[GAIN, j] * inputs[GAIN, j]
@@ -192,19 +194,21 @@ def gather(
             surprised |= wild and not stopped
 
             wider = 0.375 * excess * excess - 0.7
-            rare = max(-0.25, 0.49 * excess * excess - 4.0)
+            rare = max(-outputs[DECAY, j], 0.49 * excess * excess - 5.5)
+            rarer = max(-0.15, 0.49 * excess * excess - 4.5)
             narrower = (1.38 - 7.5 * z * z) if outputs[IS_STEADY, j] and trust > 0.8 else -1.0
             sums[j, WIDER] = _raised(sums[j, WIDER], wider, weight, trust)
             sums[j, RARE] = _raised(sums[j, RARE], rare, weight, trust)
             sums[j, NARROWER] = _raised(sums[j, NARROWER], narrower / 2, weight, 1.0)
             best = max(best, sums[j, WIDER], sums[j, RARE], sums[j, NARROWER])
+            small = SHIFT + outputs[ECHO, j] * 2 / 3
             clipped = math.copysign(min(abs(z), slack + 3), z)
             for i in range(1 + rank):
                 k = SHIFTS + 4 * i
-                a = _raised(sums[j, k], _shifted(clipped, slack, SMALL * leans[i]), weight, trust)
-                b = _raised(sums[j, k + 1], _shifted(clipped, slack, -SMALL * leans[i]), weight, trust)
-                c = _raised(sums[j, k + 2], _shifted(clipped, slack, LARGE * leans[i]), weight, trust)
-                d = _raised(sums[j, k + 3], _shifted(clipped, slack, -LARGE * leans[i]), weight, trust)
+                a = _raised(sums[j, k], _shifted(clipped, slack, small * leans[i]), weight, trust)
+                b = _raised(sums[j, k + 1], _shifted(clipped, slack, -small * leans[i]), weight, trust)
+                c = _raised(sums[j, k + 2], _shifted(clipped, slack, (small + 1) * leans[i]), weight, trust)
+                d = _raised(sums[j, k + 3], _shifted(clipped, slack, -(small + 1) * leans[i]), weight, trust)
                 sums[j, k], sums[j, k + 1], sums[j, k + 2], sums[j, k + 3] = a, b, c, d
                 best = max(best, max(max(a, b), max(c, d)))
             up, down = _shifted(clipped, slack, 1.0), _shifted(clipped, slack, -1.0)
@@ -212,7 +216,7 @@ def gather(
                 if place > 1:
                     share = weight * LOCAL_SHARE
                     a = _raised(local_sums[place, j, WIDER], wider, share, trust)
-                    b = _raised(local_sums[place, j, RARE], rare, share, trust)
+                    b = _raised(local_sums[place, j, RARE], rarer, share, trust)
                     c = _raised(local_sums[place, j, UP], up, share, trust)
                     d = _raised(local_sums[place, j, DOWN], down, share, trust)
                     local_sums[place, j, WIDER], local_sums[place, j, RARE] = a, b

@@ -1,7 +1,7 @@
 """Turns steps into the terms of a regression.
 
-A step's factors are 1, each input scaled to [-1, 1] by its range, their squares, and a mark for each value of a
-discrete action. A term is a product of four factors.
+A step's factors are 1, each input scaled to [-1, 1] by its range, their squares, and marks, which are 1 for one
+value of a discrete action or inside a changed region. A term is a product of four factors.
 """
 
 from functools import lru_cache
@@ -17,8 +17,8 @@ Indices = NDArray[np.int64]
 
 CENTRE, GAIN, PERIOD = 0, 1, 2
 """Rows of a table of scales: a value becomes (value - centre) * gain. The period is 0 unless the value is an angle."""
-COLUMN, VALUE = 0, 1
-"""Columns of a table of marks."""
+COLUMN, LOW, HIGH, NARROWS = 0, 1, 2, 3
+"""Columns of a table of marks. One that NARROWS also needs the mark before it."""
 FARTHEST = 1e6
 """Scaled values are clipped here, so that their products stay finite."""
 MOST_LEVELS = 18
@@ -48,14 +48,16 @@ def scales_of(inputs: Floats, moves: Floats) -> Floats:
     return np.array([(low + high) / 2, 2 / spans, periods])
 
 
-def marks_of(inputs: Floats, states: int) -> Floats:
-    """A mark for each value of a discrete action, whose number may mean nothing."""
+def marks_of(inputs: Floats, states: int, boxes: Floats) -> Floats:
+    """Marks for the edges of `boxes`, and for each value of a discrete action, whose number may mean nothing."""
     marks = []
+    for box in boxes:
+        marks += [(column, *box[:, column], k > 0) for k, column in enumerate(np.flatnonzero(np.isfinite(box).any(0)))]
     for column in range(states, len(inputs)):
         values, counts = np.unique(inputs[column], return_counts=True)
         if 2 < len(values) <= inputs.shape[1] / 4 and (counts > 1).mean() > 0.7:
-            marks += [(column, value) for value in values[np.argsort(-counts, kind="stable")[:MOST_LEVELS]]]
-    return np.array(marks[: 2 * MOST_LEVELS], np.float64).reshape(-1, 2)
+            marks += [(column, value, value, 0) for value in values[np.argsort(-counts, kind="stable")[:MOST_LEVELS]]]
+    return np.array(marks[: 2 * MOST_LEVELS], np.float64).reshape(-1, 4)
 
 
 @lru_cache(maxsize=64)
@@ -72,6 +74,7 @@ def dictionary(inputs: int, marks: int, ranked: tuple[int, ...]) -> Indices:
     curved = ranked[:MOST_CURVED]
     terms = [term(), *map(term, range(inputs))]
     terms += [[1 + 2 * inputs + mark, 0, 0, 0] for mark in range(marks)]
+    terms += [[1 + 2 * inputs + mark, 1 + column, 0, 0] for mark in range(min(marks, 6)) for column in curved]
     terms += [term(column, column) for column in ranked[:MOST_SQUARED]]
     terms += [term(*pair) for pair in combinations(ranked[:MOST_PAIRED], 2)]
     terms += [term(*triple) for triple in combinations_with_replacement(curved, 3)]
@@ -95,7 +98,8 @@ def set_factors(factors: Floats, rows: Floats, at: int, scales: Floats, marks: F
         scaled = min(max(scaled, -FARTHEST), FARTHEST)
         factors[1 + i], factors[1 + inputs + i] = scaled, scaled * scaled
     for mark in range(len(marks)):
-        factors[1 + 2 * inputs + mark] = rows[at, int(marks[mark, COLUMN])] == marks[mark, VALUE]
+        inside = marks[mark, LOW] <= rows[at, int(marks[mark, COLUMN])] <= marks[mark, HIGH]
+        factors[1 + 2 * inputs + mark] = inside * (factors[2 * inputs + mark] if marks[mark, NARROWS] else 1.0)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,12 @@ from scd.models.dynamics.rows import Rows
 from scd.settings import Settings
 from scd.steps import Batch
 from scd.verdicts import Region
+
+
+class Part(NamedTuple):
+    region: Region
+    boxes: Floats
+
 
 MEMORY = 2048
 MOST_BASES = 3
@@ -37,7 +43,7 @@ class DynamicsModel(Model):
         self._tend_at = 8
         self._alarmed = False
         self._dropped: Context | None = None
-        self._found: dict[int, Region | None] = {}
+        self._found: dict[int, Part] = {}
         self._score = np.zeros(1)
         self._watch_against(None)
 
@@ -91,11 +97,13 @@ class DynamicsModel(Model):
         news = evidence.counts[NEWS] if evidence else 0
         if evidence and evidence.by_output().max() > 0.5 * self._level and waiting < MEMORY:
             pass
-        elif context.has_outgrown_fit() or (news >= (12 if waiting >= MEMORY else 64) and waiting >= 2 * context.lag):
+        elif context.has_outgrown_fit() or (news >= min(32 + context.taught / 100, 200) and waiting >= 2 * context.lag):
             context.absorb()
             self._follow_fit()
         elif waiting >= MEMORY + 512:
             context.pass_over(context.stop - MEMORY)
+            if evidence:
+                evidence.counts[NEWS] *= 0.8
         self._schedule()
 
     def _schedule(self) -> None:
@@ -144,11 +152,11 @@ class DynamicsModel(Model):
                 known[index] = confirmation - 2 - max(against, 0.3 * against)
         if known.max() < 0:
             for index, number in enumerate(contexts[:MOST_BASES]):
-                if known[index] < -6 and (region := self._region(rows, number)):
-                    self._found[number], partial[index] = region, 0.0
+                if known[index] < -6 and (part := self._part(rows, number)):
+                    self._found[number], partial[index] = part, 0.0
         return Weighing(known, partial, -8.0 if self._found else 0.0)
 
-    def _region(self, rows: Floats, base: int) -> Region | None:
+    def _part(self, rows: Floats, base: int) -> Part | None:
         context = self._contexts[base]
         assert context.fit
         details = np.zeros((len(rows), 4, len(self._rows.outputs)))
@@ -163,10 +171,11 @@ class DynamicsModel(Model):
         bounds = np.array([seen.min(axis=0), seen.max(axis=0)])
         outputs = [self._rows.outputs[output] for output in changed]
         clipped = [np.clip(box, *bounds).tolist() for box in boxes or [bounds]]
-        return [{"low": low, "high": high, "outputs": outputs} for low, high in clipped]
+        region = [{"low": low, "high": high, "outputs": outputs} for low, high in clipped]
+        return Part(region, np.reshape(boxes or [], (-1, *bounds.shape)))
 
     def region(self, start: int, stop: int, base: int) -> Region | None:
-        return self._found.get(base)
+        return self._found[base].region if base in self._found else None
 
     def same_region(self, one: Region, other: Region) -> bool:
         return are_alike(one, other)
@@ -181,6 +190,8 @@ class DynamicsModel(Model):
         else:
             self._contexts[context] = Context(self._history, start)
             self.learn(context, start, stop)
+        if base is not None:
+            self._contexts[context].mark(self._found[base].boxes)
 
     def learn(self, context: int, start: int, stop: int) -> None:
         learner = self._contexts[context]
@@ -199,7 +210,7 @@ class DynamicsModel(Model):
     def activate(self, context: int, *, afresh: bool) -> None:
         now, left = self._history.steps, self._active
         self._number, self._active = context, self._contexts[context]
-        if left is not self._active and left in self._contexts.values() and left.stop - left.waiting > left.fitted / 4:
+        if left is not self._active and left in self._contexts.values() and left.stop - left.waiting > left.fitted / 2:
             left.absorb()
         if afresh and self._active.stop != now:
             self._active.waiting = self._active.stop = now

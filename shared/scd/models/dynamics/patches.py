@@ -37,9 +37,14 @@ class Patches(NamedTuple):
     errors: Floats
 
 
-def survey(points: Floats, residuals: Floats, folds: Indices, continues: Floats, floors: Floats) -> Patches:
-    """`points` and `residuals` have a column for each step."""
-    splits, members = _divide(points, 24 + 2 * len(points))
+def survey(
+    points: Floats, priorities: Floats, residuals: Floats, folds: Indices, continues: Floats, floors: Floats
+) -> tuple[Patches, Floats]:
+    """`points` and `residuals` have a column for each step. Axes of higher priority are cut more finely.
+
+    Also returns each output's share of wild errors that the neighbours gave no warning of.
+    """
+    splits, members = _divide(points, priorities, 24 + 2 * len(points))
     placed = np.ascontiguousarray(points[:, members].swapaxes(0, 1))
     own = np.ascontiguousarray(residuals.T[members])
     found, spacings = _cross_examine(placed, own, folds[members])
@@ -52,7 +57,9 @@ def survey(points: Floats, residuals: Floats, folds: Indices, continues: Floats,
     spreads = np.where(helps[:, None], found[:, :, SPREAD], found[:, :, SQUARE])
     sample = np.sort(errors.reshape(-1, len(floors))[:: 1 + members.size // 256] ** 2, axis=0)
     plain = 2.5 * sample[len(sample) // 2] / 0.455 + floors**2
-    z = np.clip(errors / np.sqrt(np.maximum(spreads, plain)), -2.5, 2.5)
+    z = errors / np.sqrt(np.maximum(spreads, plain))
+    wildness = (np.count_nonzero(z * z > 8, axis=(0, 1)) + 1) / members.size
+    z = np.clip(z, -2.5, 2.5)
     scale = average @ z**2 + 1e-12
 
     in_order = np.zeros((len(continues), len(floors)))
@@ -66,10 +73,10 @@ def survey(points: Floats, residuals: Floats, folds: Indices, continues: Floats,
     table = np.empty((len(members), 5, len(floors)))
     table[:, PLAIN], table[:, SCALE], table[:, MISFIT], table[:, HELPS] = plain, scale, misfit, helps
     table[:, SPACING] = (spacings @ average)[:, None]
-    return Patches(splits, placed, own, table)
+    return Patches(splits, placed, own, table), wildness
 
 
-def _divide(points: Floats, least: int) -> tuple[Floats, Indices]:
+def _divide(points: Floats, priorities: Floats, least: int) -> tuple[Floats, Indices]:
     """Halve every node across its widest axis while patches keep `least` members. A few steps are left over."""
     steps = points.shape[1]
     depth = max(0, int(math.log2(steps / least)))
@@ -80,9 +87,9 @@ def _divide(points: Floats, least: int) -> tuple[Floats, Indices]:
     for level in range(depth):
         nodes, half = np.arange(1 << level)[:, None], members.shape[1] // 2
         sample = points[:, members[:, :: 1 + half // 32]]
-        axes = np.argmax(sample.var(axis=2).round(6), axis=0)
+        axes = np.argmax((sample.var(axis=2).T * priorities).round(6), axis=1)
         values = keys[axes[:, None], members].round(7)
-        order = np.argsort(values, axis=1, kind="stable")
+        order = np.argsort(values, axis=1)
         splits[1 << level : 2 << level, AXIS] = axes
         splits[1 << level : 2 << level, CUT] = values[nodes, order[:, half - 1 : half + 1]].sum(axis=1) / 2 - 1e-7
         members = members[nodes, order].reshape(-1, half)

@@ -26,7 +26,7 @@ def changed_boxes(states: Floats, details: Floats, exemplars: Floats) -> list[Fl
     `details` are the run's, for the outputs that differ. `exemplars` are the context's states.
     """
     gains = _gains(details)
-    if (gains > 0).mean() > 0.8:
+    if (gains > 0).mean() > 0.6:
         return None
     order = np.argsort(states, axis=0, kind="stable")
     boxes: list[Floats] = []
@@ -42,7 +42,7 @@ def changed_boxes(states: Floats, details: Floats, exemplars: Floats) -> list[Fl
         if len(boxes) > MOST_BOXES or covered.mean() > MOST_INSIDE:
             return None
     confirmed = outside & (details[:, TRUST].min(axis=1) > 0.5)
-    if not boxes or confirmed.sum() < LEAST_CONFIRMED:
+    if not boxes or confirmed.sum() < LEAST_CONFIRMED or gains[outside].mean() > -0.3:
         return None
     # A run that has kept to one corner says nothing about the rest.
     seen = np.array([states[confirmed].min(axis=0), states[confirmed].max(axis=0)])
@@ -69,7 +69,7 @@ def _gains(details: Floats) -> Floats:
         ratios = 0.45 * excess.max(axis=1) ** 2 - 1.2
     else:
         strongest = np.argmax(np.abs(z.sum(axis=0)))
-        ratios = z[:, strongest] * np.sign(z[:, strongest].sum()) - np.minimum(slack[:, strongest], 1) - 0.5
+        ratios = z[:, strongest] * np.sign(z[:, strongest].sum()) - np.clip(slack[:, strongest], 0.5, 1.5)
     weight = trust.min(axis=1)
     return np.asarray(np.where(ratios > 0, np.minimum(ratios, CAP) * (weight > 0), ratios * weight))
 

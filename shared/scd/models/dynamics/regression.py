@@ -14,7 +14,8 @@ RIDGE = 1e-7
 """Per step. Keeps collinear terms solvable, and gives a step that breaks the collinearity a huge leverage."""
 MOST_CHOSEN = 40
 MOST_REFITTED = 8
-FOLDS = 4
+RUNS, FOLDS = 12, 4
+"""Neighbours on a trajectory share their errors, so steps are dealt to the folds in a few long runs."""
 OUTLIER = 5.0
 """In robust deviations."""
 ECHOES = ((-0.15, 0.4), (-0.33, 0.75))
@@ -32,9 +33,7 @@ class Regression(NamedTuple):
     """Each step's error under the weights that the other folds give."""
 
 
-def regress(
-    terms: Floats, targets: Floats, forced: int, floors: Floats, folds: Indices, continues: Floats
-) -> Regression:
+def regress(terms: Floats, targets: Floats, forced: int, floors: Floats, continues: Floats) -> Regression:
     """Fit all outputs on the first `forced` terms and whichever others earn their place."""
     steps = targets.shape[1]
     gram = _gram(terms)
@@ -42,7 +41,7 @@ def regress(
     for _ in range(3):
         products = terms @ cleaned.T
         squares = np.einsum("ij,ij->i", cleaned, cleaned)
-        chosen = select(gram, products, squares, floors**2 * steps, steps, forced)
+        chosen = select(gram, products, squares, floors**2 * steps, steps, forced, 2 * math.log(products.size) + 4)
         values, chosen_gram = terms[chosen], gram[chosen][:, chosen]
         whitener = np.linalg.inv(np.linalg.cholesky(chosen_gram)).T
         weights = whitener @ (whitener.T @ products[chosen])
@@ -73,7 +72,7 @@ def regress(
         inputs, outputs = values, cleaned[group]
         if echo:
             inputs, outputs = cancel_echo(inputs, continues, echo), cancel_echo(outputs, continues, echo)
-        weights[:, group], errors = _cross_validate(inputs, outputs, folds)
+        weights[:, group], errors = _cross_validate(inputs, outputs, forced, floors[group])
         residuals[group] += errors
     return Regression(chosen, weights, whitener, echoes, residuals)
 
@@ -83,26 +82,39 @@ def _outliers(errors: Floats, floors: Floats) -> tuple[NDArray[np.bool_], Floats
     sizes = np.abs(errors)
     sample = np.sort(sizes[:, :: 1 + sizes.shape[1] // 256], axis=1)
     deviations = np.maximum(sample[:, sample.shape[1] * 4 // 5] / 1.28, floors)
-    return sizes > OUTLIER * deviations[:, None], deviations
+    return sizes > OUTLIER * np.maximum(deviations, 0.01)[:, None], deviations
 
 
-def deal(steps: int) -> Indices:
-    """Each step's fold. Neighbours on a trajectory share their errors, so folds are dealt in long runs."""
-    return np.arange(steps) // min(steps // (3 * FOLDS), 96) % FOLDS
-
-
-def _cross_validate(terms: Floats, targets: Floats, folds: Indices) -> tuple[Floats, Floats]:
+def _cross_validate(terms: Floats, targets: Floats, forced: int, floors: Floats) -> tuple[Floats, Floats]:
     """The least-squares weights, and each step's error under the weights from the other folds."""
-    count, both = len(terms), np.vstack([terms, targets])
-    members = [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
-    parts = [both.take(steps, axis=1) for steps in members]
-    by_fold = np.array([np.zeros((len(both),) * 2), *(part @ part.T for part in parts)])[:, :count]
-    sums = by_fold.sum(axis=0) - by_fold
-    weights = np.linalg.solve(sums[..., :count] + RIDGE * len(folds) * np.eye(count), sums[..., count:])
-    errors = np.empty_like(targets)
-    for steps, part, held_out in zip(members, parts, weights[1:], strict=True):
-        errors[:, steps] = part[count:] - held_out.T @ part[:count]
-    return weights[0], errors
+    count, steps = terms.shape
+    inputs, outputs = (
+        part.reshape(len(part), RUNS // FOLDS, FOLDS, -1).transpose(1, 2, 0, 3) for part in (terms, targets)
+    )
+    grams, products = np.zeros((1 + FOLDS, count, count)), np.zeros((1 + FOLDS, count, len(targets)))
+    grams[1:], products[1:] = (
+        (inputs @ inputs.swapaxes(2, 3)).sum(axis=0),
+        (inputs @ outputs.swapaxes(2, 3)).sum(axis=0),
+    )
+    grams, products = grams.sum(axis=0) - grams + RIDGE * steps * np.eye(count), products.sum(axis=0) - products
+    if len(targets) > MOST_REFITTED:
+        weights = np.linalg.solve(grams, products)
+    else:
+        # Each output keeps only the terms that it needs itself, as the others would spoil it in new places.
+        weights = np.zeros_like(products)
+        for j, (target, floor) in enumerate(zip(targets, floors, strict=True)):
+            own = select(
+                grams[0],
+                products[0, :, j, None].copy(),
+                np.array([target @ target]),
+                np.array([floor**2 * steps]),
+                steps,
+                forced,
+                10.0,
+            )
+            weights[:, own, j] = np.linalg.solve(grams[:, own][:, :, own], products[:, own, j, None])[..., 0]
+    errors = outputs - weights[1:].swapaxes(1, 2) @ inputs
+    return weights[0], errors.transpose(2, 0, 1, 3).reshape(targets.shape)
 
 
 def _lag_correlation(residuals: Floats, continues: Floats) -> Floats:
@@ -117,10 +129,13 @@ def _gram(terms: Floats) -> Floats:
 
 
 @kernel
-def select(gram: Floats, products: Floats, squares: Floats, floors: Floats, steps: int, forced: int) -> Indices:
+def select(
+    gram: Floats, products: Floats, squares: Floats, floors: Floats, steps: int, forced: int, price: float
+) -> Indices:
     """Forward selection by a pivoted Cholesky factorisation: take the term that most improves some output.
 
     A term's gain for an output is the fall in its residual sum of squares, over its residual variance plus its floor.
+    It must exceed `price`.
     """
     count, outputs = products.shape
     most = min(count, forced + min(MOST_CHOSEN, max(0, steps - forced) // 5))
@@ -131,7 +146,7 @@ def select(gram: Floats, products: Floats, squares: Floats, floors: Floats, step
     for k in range(most):
         best = k
         if k >= forced:
-            best, gain = -1, 2 * math.log(count * outputs) + 4
+            best, gain = -1, price
             for j in range(outputs):
                 variance = (max(squares[j], 0.0) + floors[j]) / (steps - k)
                 for p in range(forced, count):
@@ -168,11 +183,15 @@ def innovate(error: float, echo: float, last_error: float, last_precision: float
 
 @kernel
 def cancel_echo(values: Floats, continues: Floats, echo: float) -> Floats:
-    out, last = np.empty(values.shape), np.zeros(len(values))
+    """Each row's innovations, scaled to one variance."""
+    out, gains, scales = np.empty(values.shape), np.empty(len(continues)), np.empty(len(continues))
     precision = 0.0
-    for at in range(values.shape[1]):
-        before = precision * continues[at]
-        for p in range(len(values)):
-            last[p], precision = innovate(values[p, at], echo, last[p], before)
-            out[p, at] = last[p] * math.sqrt(precision)
+    for at in range(len(continues)):
+        gains[at], precision = innovate(0.0, echo, 1.0, precision * continues[at])
+        scales[at] = math.sqrt(precision)
+    for p in range(len(values)):
+        last = 0.0
+        for at in range(len(continues)):
+            last = values[p, at] + gains[at] * last
+            out[p, at] = last * scales[at]
     return out
