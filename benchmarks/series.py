@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from river.drift import ADWIN
 
-from benchmarks.series_scenarios import CHANGES, DRIFTS, QUIET, noise, spliced, wave
+from benchmarks.series_scenarios import CHANGES, DRIFTS, QUIET, gait, noise, spliced, wave
 from scd import Detector
 
 SEGMENT = 1000
@@ -137,9 +137,10 @@ def clasp(values):
 def speed():
     rng = np.random.default_rng(0)
     streams = {
-        "1 channel": rng.normal(size=200_000),
-        "8 channels": rng.normal(size=(30_000, 8)),
-        "256 channels": rng.normal(size=(4_000, 256)),
+        "noise, 1 channel": rng.normal(size=200_000),
+        "noise, 256 channels": rng.normal(size=(4_000, 256)),
+        "wave, 1 channel": wave(37.3)(rng, 100_000),
+        "gait, 6 channels": gait(50, 1)(rng, 20_000),
         "a change every 1,000": spliced(rng, [noise(), noise(3), wave(30)] * 20, SEGMENT)[0],
     }
     print(f"\nMicroseconds a value\n{'':26} update_many  update   ADWIN  update_many / ADWIN")

@@ -125,6 +125,14 @@ def test_a_wild_reading_is_no_change_and_hides_none(source):
     assert 2300 <= event.at < 2350
 
 
+@pytest.mark.parametrize("spread", [0, 0.15])
+def test_single_pulses_that_change_their_rhythm_are_found(spread):
+    steps = np.arange(3000)
+    pulses = np.where(steps < 1500, steps % 20 == 0, np.isin(steps % 40, (0, 13)))
+    (event,) = final(events_of(pulses + noise(0, spread)(np.random.default_rng(12), 3000)))
+    assert abs(event.changed_at - 1500) <= 64
+
+
 def test_a_cycle_that_reverses_is_found():
     (event,) = events_of(np.r_[np.arange(1000.0) % 4, 3 - np.arange(1000.0) % 4])
     assert abs(event.changed_at - 1000) <= 32

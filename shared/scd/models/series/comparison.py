@@ -8,7 +8,7 @@ from scd.jit import lean
 from scd.models.series.moments import JUMP_STEPS, LEAST_VARIANCE, contrast, jump, surprise, tally
 from scd.models.series.shapes import NODE, Graph, crowding, link, shift, thinnest_cut
 from scd.models.series.tape import LEAST_NODES, LENGTH, Tape, empty_tape, summarise
-from scd.models.series.whitening import TAPS, Floats, fit_filter, whiten
+from scd.models.series.whitening import PLAIN, TAPS, Floats, fit_filter, whiten
 
 _DECISIVE = 30.0  # nats beyond which the costly test of shapes can change no verdict
 
@@ -48,9 +48,13 @@ def _compare(tape: Tape, graph: Graph, rows: Floats, split: int, adjacent: bool,
         if size - split >= JUMP_STEPS:
             best = max(best, jump(values, sums, fit, split, 1))
         if best < _DECISIVE and min(cut, nodes - cut) >= LEAST_NODES:
-            for node in range(nodes):
-                link(graph, 0, values, node, tape.scratch)
-            best = max(best, thinnest_cut(graph, 0, nodes, cut - 1, cut + 1, tape.scratch)[0] - crowding(len(evidence)))
+            if fit[PLAIN]:
+                fit_filter(values[:size], fit, tape.scratch)
+            if not fit[PLAIN]:
+                for node in range(nodes):
+                    link(graph, 0, values, node, tape.scratch)
+                by_shape = thinnest_cut(graph, 0, nodes, cut - 1, cut + 1, tape.scratch)[0]
+                best = max(best, by_shape - crowding(len(evidence)))
         evidence[channel] = best
 
 

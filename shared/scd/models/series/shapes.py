@@ -101,6 +101,10 @@ def _measure(graph: Graph, channel: int, values: Floats, node: int, energy: Floa
     rises, start = graph.rises[channel], node * NODE
     if node == 0:
         graph.unit[channel] = 0.0
+        for t in range(_PAD):
+            rises[t] = 0.0
+            for row in range(_LONGEST):
+                graph.dots[channel, row, t] = 0.0
     if graph.unit[channel] == 0.0:
         for t in range(start, start + NODE):
             graph.unit[channel] = max(graph.unit[channel], abs(_rise(values, t)))

@@ -9,7 +9,7 @@ from scd.jit import lean
 from scd.models.series import moments, shapes
 from scd.models.series.moments import JUMP_STEPS, STUCK, contrast, is_gradual, jump, tally
 from scd.models.series.shapes import NODE, Graph, crowding, link, shift, thinnest_cut
-from scd.models.series.whitening import DEPENDENT, FIT_SIZE, Floats, fit_filter, whiten
+from scd.models.series.whitening import DEPENDENT, FIT_SIZE, PLAIN, Floats, fit_filter, whiten
 
 BLOCK = 8
 """Steps between tests."""
@@ -44,6 +44,8 @@ class Tape(NamedTuple):
     sums: Floats
     squares: Floats
     youth: Floats
+    nodes: NDArray[np.int64]
+    """How many are in the graph. Plain noise has no shapes, so its graph is left until the fit says otherwise."""
     scratch: Floats
 
 
@@ -56,6 +58,7 @@ def empty_tape(channels: int, steps: int, block: int) -> tuple[Tape, Graph]:
         np.zeros((channels, steps // block + 1, moments.COLUMNS)),
         np.zeros((channels, moments.FEATURES)),
         np.full(channels, _YOUTH),
+        np.zeros(channels, np.int64),
         np.zeros((4, steps + 128)),
     )
     return tape, shapes.empty_graph(channels, steps)
@@ -80,11 +83,11 @@ def advance(tape: Tape, graph: Graph, rows: Floats, scores: Floats, alarm: float
             values = tape.values[channel]
             if full:
                 shift(values, SLIDE)
-                shapes.forget(graph, channel, SLIDE // NODE)
+                if tape.nodes[channel]:
+                    shapes.forget(graph, channel, SLIDE // NODE)
+                    tape.nodes[channel] -= SLIDE // NODE
             for t in range(BLOCK):
                 values[size - BLOCK + t] = rows[index * BLOCK + t, channel]
-            if size % NODE == 0:
-                link(graph, channel, values, size // NODE - 1, tape.scratch)
             if size < LEAST:
                 continue
             if refit:
@@ -93,6 +96,10 @@ def advance(tape: Tape, graph: Graph, rows: Floats, scores: Floats, alarm: float
                     tape.youth[channel] = _DEPENDENT_YOUTH
                 elif size > _DEPENDENT_YOUTH:
                     tape.youth[channel] = _YOUTH
+            nodes = 0 if tape.fits[channel, PLAIN] else size // NODE
+            for node in range(tape.nodes[channel], nodes):
+                link(graph, channel, values, node, tape.scratch)
+            tape.nodes[channel] = nodes
             summarise(tape, channel, 0 if refit else size - BLOCK, size, BLOCK)
             if not cursor[MUTED]:
                 best = _test(tape, graph, channel, best, alarm)
@@ -134,8 +141,8 @@ def _test(tape: Tape, graph: Graph, channel: int, best: float, alarm: float) -> 
             evidence, test = leap, JUMP
         if evidence > best:
             best, cursor[CHANNEL], cursor[SPLIT], cursor[TEST] = evidence, channel, split * BLOCK, test
-    if size % _SCAN_EVERY == 0:
-        nodes = size // NODE
+    nodes = tape.nodes[channel]
+    if nodes and size % _SCAN_EVERY == 0:
         first = max(-(-earliest // NODE), LEAST_NODES)
         evidence, cut = thinnest_cut(graph, channel, nodes, first, nodes - LEAST_NODES, tape.scratch)
         evidence = evidence / (1.0 + (_DEPENDENT_YOUTH / size) ** 2) - crowding(len(tape.values))

@@ -14,16 +14,17 @@ Floats = NDArray[np.float64]
 
 ORDER = 4
 TAPS = ORDER + 1  # one more for a series that is fitted by its differences
-OFFSET, GAIN, CENTRE, DEPENDENT = range(TAPS, TAPS + 4)
-FIT_SIZE = TAPS + 4
-"""A fit holds the coefficients, the residuals' mean, one over their spread, the values' mean, and whether the
-steps clearly depend on each other."""
+OFFSET, GAIN, CENTRE, DEPENDENT, PLAIN = range(TAPS, TAPS + 5)
+FIT_SIZE = TAPS + 5
+"""A fit holds the coefficients, the residuals' mean, one over their spread, the values' mean, whether the
+steps clearly depend on each other, and whether they are plain noise: independent, and without pulses."""
 
 CLIP = 3.0
 _SAMPLE = 31
 _WIDE, _TIGHT = 2.5, 1.0  # what counts as an outlier, in ranges of the middle five sixths
 _GOLDEN = 0.6180339887498949
 _DEPENDENCE = 14.0  # chi-squared, on ORDER degrees of freedom
+_NO_PULSES = 0.77  # mean over standard deviation, which is 0.80 for Gaussian noise
 _UNIT_ROOT = 20.0  # a squared Dickey-Fuller statistic that a random walk next to never reaches
 
 
@@ -51,6 +52,10 @@ def fit_filter(values: Floats, fit: Floats, scratch: Floats) -> None:
     for t in range(TAPS, size):
         work[t] = _residual(values, t, fit)
     fit[OFFSET], noise = _winsorise(work[TAPS:], sample, _TIGHT)
+    deviation = 0.0
+    for t in range(TAPS, size):
+        deviation += abs(work[t])
+    fit[PLAIN] = not fit[DEPENDENT] and deviation >= _NO_PULSES * spread * (size - TAPS)
     # Without a floor, the rounding errors of a noiseless signal would be watched as if they were data.
     fit[GAIN] = 1.0 / max(noise, 2e-3 * spread, 1e-13 * abs(centre), 1e-150)
 
