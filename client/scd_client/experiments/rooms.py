@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
+from math import ceil
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from scd_client.agents.loop import Agent, Run
-from scd_client.experiments.base import Detectors, Experiment, Results, Trial
-from scd_client.experiments.scoring import detection
+from scd_client.experiments.base import Detectors, Experiment, Results, Trial, grouped
+from scd_client.experiments.scoring import detection, world_name
 from scd_client.grid import scenarios
 from scd_client.grid.agents import LEARNERS, tabular_agent
 from scd_client.grid.hierarchy import Hierarchical
@@ -30,6 +32,8 @@ def schedule(scenario: str, seed: int, options: Mapping[str, Any]) -> Scheduled:
         segments = scenarios.from_files(options["map"].split(","), episodes, random)
     else:
         segments = scenarios.generated(scenario, options["size"] or size, options["rooms"] or rooms, episodes, random)
+    if options["uneven"]:
+        segments = [replace(each, episodes=ceil(episodes * random.uniform(0.5, 1.5))) for each in segments]
     if options["mid_episode"]:
         segments = [replace(each, delay=int(random.integers(each.setting.distance))) for each in segments]
     world = GridWorld(segments[0].setting, slip=SLIP if scenario == "slip" else 0, epsilon=options["epsilon"])
@@ -45,6 +49,7 @@ class Rooms(Experiment):
         "episodes": 50,
         "epsilon": 0.1,
         "mid_episode": False,
+        "uneven": False,
         "inherit": True,
         "size": 0,
         "rooms": 0,
@@ -62,10 +67,11 @@ class Rooms(Experiment):
     def play(self, trial: Trial, detectors: Detectors) -> Run:
         agent = self.agent(trial, detectors)
         views: dict[int, dict[str, Any]] = {}
+        ends = set(accumulate(segment.episodes for segment in agent.world.segments))
 
         def look(run: Run) -> None:
             """At the end of a segment, note what the agent makes of its map."""
-            if len(run.episodes) % trial.options["episodes"] == 0 and agent.world.context not in views:
+            if len(run.episodes) in ends and agent.world.context not in views:
                 views[agent.world.context] = _view(agent)
 
         run = agent.run(trial.seed, look)
@@ -110,7 +116,7 @@ def _plot_maps(trial: Trial, run: Run, path: Path) -> None:
     panels = plots.panels(1, len(views), size=(max(9, 3.3 * len(views)), 4))
     for axes, (context, view) in zip(panels, views.items(), strict=True):
         base = segments[context].base
-        title = plots.world_name(context) + ("" if base is None else f": {plots.world_name(base)}, changed in part")
+        title = world_name(context) + ("" if base is None else f": {world_name(base)}, changed in part")
         draw_map(axes, segments[context].setting, title, base=None if base is None else segments[base].setting, **view)
     map_legend(panels)
     plots.save(panels[0], path)

@@ -1,1 +1,1 @@
-"""Grid worlds and their tabular learners, after Aslancı and Coşkun's design document."""
+"""Grid worlds and their tabular learners, after the design document by Aslanci and Coskun."""

@@ -41,7 +41,7 @@ class TabularLearner(Learner):
     On a `TableWorld` a batch runs compiled. Copies draw from one source of random numbers, so none repeats another.
     """
 
-    _kernels: ClassVar[ModuleType]
+    _kernels: ModuleType
     knowledge: Any
     """What the kernels work on."""
 

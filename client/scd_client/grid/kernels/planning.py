@@ -30,6 +30,12 @@ def best_value(model: Model, state: int, row: int) -> float:
 
 
 @inlined
+def _origin(index: int, row: int) -> int:
+    """The state that a link leaves. Unsigned division is the quicker."""
+    return int(np.uint32(index) // np.uint32(row))
+
+
+@inlined
 def _entering(model: Model, state: int) -> float:
     place = model.places[state]
     ahead = 0.0 if place.ends else max(place.value, 0.0) if place.doubted else place.value
@@ -56,7 +62,7 @@ def back_up(model: Model, state: int) -> None:
         value = link.reward + link.discount * entering
         if not link.doubted and value != link.value:
             link.value = value
-            origin = np.uint32(index) // np.uint32(row)
+            origin = _origin(index, row)
             priority = abs(best_value(model, origin, row) - model.places[origin].value)
             if priority > THRESHOLD:
                 push(model, origin, priority)
@@ -99,7 +105,7 @@ def settle(model: Model) -> None:
         index = model.places[model.queue[done].listed].first_link
         while index != NONE:
             evaluate(model, index)
-            dropped = _drop_if_falling(model, np.uint32(index) // np.uint32(row), dropped)
+            dropped = _drop_if_falling(model, _origin(index, row), dropped)
             index = model.links[index].sibling
             model.mind[0].backups += 1
         done += 1
