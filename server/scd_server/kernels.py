@@ -27,8 +27,10 @@ def compile_detectors() -> Iterator[str]:
         detector.feed(batch)
         Detector.from_bytes(detector.to_bytes()).feed(batch[:10])
         detector.contexts()
+        events = detector.events()
+        detector.update(**{name.removesuffix("s"): column[-1] for name, column in columns.items()})
         # Without its last event the replay cannot agree with the record, and so rebuilds.
-        recover(settings, detector.events()[:-1], lambda _, batch=batch: [batch])  # type: ignore[misc]
+        recover(settings, events[:-1], lambda _, batch=batch: [batch])  # type: ignore[misc]
         yield form
 
 
@@ -39,15 +41,15 @@ def _exercises() -> dict[str, tuple[Settings, dict[str, Any]]]:
     steps = np.arange(len(segment))
     states, actions = rng.integers(8, size=len(steps)), rng.integers(2, size=len(steps))
     changed = (segment == 1) | ((segment == 2) & (states == 0))
-    vectors = np.column_stack([states, actions]) + rng.normal(0, 0.1, (len(steps), 2))
-    response = vectors + changed[:, None] + rng.normal(0, 0.1, vectors.shape)
+    angles = np.cumsum([0, *(0.2 + 0.1 * actions + 0.5 * changed)])
+    readings = np.column_stack([np.cos(angles), np.sin(angles)]) + rng.normal(0, 0.02, (len(angles), 2))
     symbols = {"actions": steps % 4 + 4 * changed}
     moves = {"actions": actions, "rewards": -1.0 * changed}
     return {
         "symbols": (Settings(), symbols),
-        "symbols in episodes": (Settings(), symbols | {"terminated": steps % 20 == 19}),
+        "a learner's actions": (Settings(learner=True), symbols | {"terminated": steps % (20 + 20 * segment) == 19}),
         "symbols, slwe": (Settings(method="slwe"), symbols),
         "discrete transitions": (Settings(), moves | {"states": states, "next_states": states + actions + changed}),
-        "continuous transitions": (Settings(), moves | {"states": vectors, "next_states": response}),
-        "sensor series": (Settings(), {"states": response - vectors}),
+        "continuous transitions": (Settings(), moves | {"states": readings[:-1], "next_states": readings[1:]}),
+        "sensor series": (Settings(), {"states": readings}),
     }

@@ -21,7 +21,8 @@ log = logging.getLogger("scd")
 
 REPLAY_SECONDS = 0.1
 """The most that a load should spend on replaying batches, unless snapshots are dear."""
-_SNAPSHOT_BYTES_PER_SECOND = 10e6  # of replay saved; writing is some twenty times quicker, so it adds 5% at most
+REPLAY_PER_SNAPSHOT = 10
+"""A snapshot must save this many times its own cost."""
 _MAX_SNAPSHOT_BYTES = 900e6  # both databases refuse a value of 1 GB
 _READ_SECONDS = 30e-6  # to fetch and decode a batch
 _MAX_CATCH_UP_STEPS = 200_000
@@ -55,7 +56,7 @@ class LiveStream:
         """Whether another server has been seen to write to the stream."""
         self._last_event = 0
         self._replay_seconds = 0.0
-        self._snapshot_bytes = 0
+        self._snapshot_seconds = 0.0
 
     def expects(self, submission: Submission) -> bool:
         """Whether the batch can be taken without a look at the store. The fence catches a wrong guess."""
@@ -66,7 +67,7 @@ class LiveStream:
     def begin(self, settings: Settings) -> None:
         """Become a stream that is yet to be stored."""
         self.id, self.detector = None, Detector.from_settings(settings)
-        self._last_event, self._replay_seconds, self._snapshot_bytes = 0, 0.0, 0
+        self._last_event, self._replay_seconds, self._snapshot_seconds = 0, 0.0, 0.0
 
     def catch_up(self, row: StreamRow, *, may_write: bool = True) -> Detector:
         detector, self.detector = self.detector, None
@@ -88,7 +89,7 @@ class LiveStream:
         self._replay_seconds += thread_time() - began + _READ_SECONDS
         append = self.describe(detector, report, start)
         append.data, append.digest = submission.data, submission.digest
-        if self._replay_seconds > max(REPLAY_SECONDS, self._snapshot_bytes / _SNAPSHOT_BYTES_PER_SECOND):
+        if self._replay_seconds > max(REPLAY_SECONDS, REPLAY_PER_SNAPSHOT * self._snapshot_seconds):
             append.snapshot = self._take_snapshot(detector)
         return detector, report, append
 
@@ -137,8 +138,9 @@ class LiveStream:
         return detector
 
     def _take_snapshot(self, detector: Detector) -> bytes | None:
+        began = thread_time()
         snapshot = detector.to_bytes()
-        self._replay_seconds, self._snapshot_bytes = 0.0, len(snapshot)
+        self._replay_seconds, self._snapshot_seconds = 0.0, thread_time() - began
         return snapshot if len(snapshot) < _MAX_SNAPSHOT_BYTES else None
 
 
