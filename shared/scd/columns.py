@@ -1,7 +1,9 @@
 """Turns whatever a user passes as one column into an array, or says which entry is wrong."""
 
 import math
+import struct
 from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -84,6 +86,11 @@ def describe(value: Any) -> str:
 def _as_numbers(entries: list[Any] | NDArray[Any]) -> Column | None:
     """The quick way, for entries that are all numbers or equally long vectors of them."""
     if not isinstance(entries, np.ndarray):
+        if type(entries[0]) is int:
+            with suppress(TypeError, ValueError):
+                return np.frombuffer(bytearray(entries), np.uint8).astype(np.int64)
+            with suppress(TypeError, struct.error):
+                return np.frombuffer(bytearray(struct.pack(f"{len(entries)}q", *entries)), np.int64)
         kinds = set(map(type, entries))
         if all(issubclass(kind, list | tuple) for kind in kinds):
             kinds = {type(number) for entry in entries for number in entry}

@@ -1,6 +1,7 @@
 """The explanations that compete for a run of steps, with their prior odds."""
 
 import math
+from collections import Counter
 from typing import NamedTuple
 
 from scd.models.base import Weighing
@@ -31,17 +32,23 @@ def unchanged(context: int) -> Explanation:
     return Explanation(Verdict.NO_CHANGE, context)
 
 
-def odds_of(weighing: Weighing, contexts: list[int]) -> Odds:
-    """`contexts[0]` was active before the steps. Going on with it carries no prior cost."""
+def odds_of(weighing: Weighing, contexts: list[int], stays: Counter[int]) -> Odds:
+    """`contexts[0]` was active before the steps. Going on with it carries no prior cost.
+
+    A context is expected back the more, the more `stays` it has had.
+    """
     known, partial = weighing.known.tolist(), weighing.partial.tolist()
-    others = max(1, len(contexts) - 1)
+    weights = [max(1, stays[context]) for context in contexts]
+    others = sum(weights) - weights[0]
     odds = {unchanged(contexts[0]): known[0], NEW: weighing.new + math.log(_NEW)}
     for index, context in enumerate(contexts):
         if index:
-            odds[Explanation(Verdict.KNOWN_CONTEXT, context)] = known[index] + math.log(_RETURN / others)
+            odds[Explanation(Verdict.KNOWN_CONTEXT, context)] = known[index] + math.log(
+                _RETURN * weights[index] / others
+            )
         # A part that nothing contradicts is no part: offering it would shield a false alarm from withdrawal.
         if partial[index] > known[index]:
-            prior = _PART_OF_OTHER / others if index else _PART_OF_PREVIOUS
+            prior = _PART_OF_OTHER * weights[index] / others if index else _PART_OF_PREVIOUS
             odds[Explanation(Verdict.PARTIAL_CHANGE, context)] = partial[index] + math.log(prior)
     return odds
 

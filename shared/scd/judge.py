@@ -1,6 +1,7 @@
 """The verdict logic, for every kind of model: place an alarm, judge it, and revise it as evidence arrives."""
 
 import math
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -36,6 +37,8 @@ class Judge:
         self.log_patience = math.log(false_alarm_every)
         self.contexts = [0]
         """The stored contexts, most recently active first."""
+        self.stays: Counter[int] = Counter()
+        """How often each context was left."""
         self.candidates: list[int] = []
         self.next_context = 1
         self.now = 0
@@ -82,6 +85,7 @@ class Judge:
         if self._stands(odds) and self.suspect is None:
             self.chain = Chain(split, self.now, self.contexts[0], best(odds))
             self.earliest = split + 1
+            self.stays[self.contexts[0]] += 1
             self._conclude(self.chain, odds, self.now)
             return
         self.model.learn(self.contexts[0], split, self.now)
@@ -106,9 +110,9 @@ class Judge:
             if before.get(best(whole), -math.inf) >= max(before.values()) - rules.margin:
                 chain.explanation = best(whole)
         elif not (returned and best(whole) == chain.explanation):
-            one_change = (
-                max(whole.values()) + _SECOND_CHANGE * self.log_patience + rules.margin * (chain.made is not None)
-            )
+            # A young context has seen too little of its world to be told from the next.
+            youth = math.log1p(rules.settle / (3 * (self.now - chain.start))) if chain.made is not None else 0
+            one_change = max(whole.values()) + _SECOND_CHANGE * self.log_patience + youth
             if split < chain.alarm and best(before) == unchanged(chain.previous):
                 # The same change, placed too early.
                 self.model.learn(chain.previous, chain.start, split)
@@ -137,7 +141,7 @@ class Judge:
 
     def _weigh(self, start: int, stop: int, previous: int) -> Odds:
         contexts = [previous, *(context for context in self.contexts if context != previous)]
-        odds = odds_of(self.model.weigh(start, stop, contexts), contexts)
+        odds = odds_of(self.model.weigh(start, stop, contexts), contexts, self.stays)
         odds[unchanged(previous)] += self.model.rules.gate * self.log_patience
         return odds
 
@@ -223,11 +227,15 @@ class Judge:
         self.chain, self.candidates, self.due = None, [], NEVER
 
     def state(self) -> State:
-        return {name: getattr(self, name) for name in _KEPT} | {"chain": self.chain and _chain_state(self.chain)}
+        return {name: getattr(self, name) for name in _KEPT} | {
+            "stays": [[context, self.stays[context]] for context in self.contexts],
+            "chain": self.chain and _chain_state(self.chain),
+        }
 
     def restore(self, state: State) -> None:
         for name in _KEPT:
             setattr(self, name, state[name])
+        self.stays = Counter(dict(state["stays"]))
         if chain := state["chain"]:
             verdict, context = chain["explanation"]
             self.chain = Chain(**chain | {"explanation": Explanation(Verdict(verdict), context)})

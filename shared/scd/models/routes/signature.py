@@ -54,7 +54,9 @@ def _exemplars(episodes: list[Rows], length: float, flag: int = 0) -> list[Rows]
     fit = [
         episode[:LONGEST_FACT] >> FLAG_BITS
         for episode in episodes
-        if abs(len(episode) - length) <= BAND * length and episode[-1] & TERMINATED and (episode & PROBING == flag).all()
+        if abs(len(episode) - length) <= BAND * length
+        and episode[-1] & TERMINATED
+        and (episode & PROBING == flag).all()
     ]
     return fit[:: -max(1, len(fit) // EXEMPLARS)][:EXEMPLARS]
 

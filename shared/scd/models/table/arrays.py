@@ -51,6 +51,8 @@ HEAD = _record(
     ("held_from", "i8"),  # if not 0, an alarm is due for the steps from here on
     ("log_patience", "f8"),
     ("temper", "f8"),
+    ("toll", "f8"),  # the share of its evidence that a challenger keeps from step to step
+    ("most_ratio", "f8"),
     ("evidence", "f8"),
     ("stored_weight", "f8"),
     ("lanes", "f8", LANES),

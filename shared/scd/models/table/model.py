@@ -22,6 +22,7 @@ from scd.vocabulary import Codes, Vocabulary
 _MOST_PAIRS = 1 << 22
 _MOST_COUNTS = 1 << 24  # pairs times slots
 _DISMISSED = 0.02  # the share of the alarm level that an alarm which did not stand keeps
+_BURSTY = 1.3
 _VISITS_TO_SETTLE = 30
 _VISITS_TO_STALE = 10
 
@@ -54,7 +55,14 @@ class TableModel(Model):
 
     def _start_table(self, view: int, slots: int) -> None:
         self._use(empty_table(64, 256, slots, rewards=self.rewards))
-        for name, value in {"cell_view": view, "log_patience": self.log_patience, "temper": 1, "epoch": 1}.items():
+        for name, value in {
+            "cell_view": view,
+            "log_patience": self.log_patience,
+            "temper": 1,
+            "toll": 1,
+            "most_ratio": math.inf,
+            "epoch": 1,
+        }.items():
             self.head[name] = value
         self.head["review_at"], self.head["growing"], self.head["echo_level"] = NEVER, True, math.inf
         contexts.reset_scratch(self.table)
@@ -166,6 +174,8 @@ class TableModel(Model):
         if slot == len(self.table.slots):
             self._resize(len(self.table.cells), len(self.table.pairs), min(2 * slot, MAX_CONTEXTS + 1))
         self.slot_of[context] = slot
+        if self.head["temper"] > _BURSTY:
+            base = None  # its other cells may differ too, by less than bursts hide
         if base is not None:
             self.table.cells["mark"][self._gains.cells[self._gains_over(base) > 1]] = 1
         contexts.inherit(self.table, slot, SCRATCH if base is None else self.slot_of[base])

@@ -12,8 +12,7 @@ from scd.models.table.watch import cell_key, next_history
 from scd.steps import TERMINATED, TRUNCATED
 
 _SMALL_ALPHABET = 16
-_WELL_VISITED = 6
-_THIN_HANDICAP = 0.25
+_THIN_HANDICAP = 1.5
 _MARGIN = 8.0  # nats
 
 
@@ -24,12 +23,12 @@ def best_view(table: Table, start: int, alphabet: int, *, deeper_only: bool) -> 
     fits, pairs = np.zeros((2, PLACE + 1))
     _fit_views(table, start, alphabet, counters, fits, pairs)
     # A view that spreads the steps thinly is slow to learn each new context, and has to be much better to pay.
-    fits[pairs * _WELL_VISITED > steps - start] *= 1 + _THIN_HANDICAP
+    fits *= 1 + _THIN_HANDICAP * pairs / (steps - start)
     # With few symbols, order 1 costs little and sees changes that leave the frequencies as they were.
     shallowest = present if deeper_only else int(alphabet <= _SMALL_ALPHABET)
     fits[:shallowest] = -np.inf
     fits[present] += _MARGIN
-    return int(fits.argmax())
+    return int(fits.argmax() if fits[present] > -np.inf else present)
 
 
 @inlined

@@ -46,6 +46,8 @@ _LONGEST_RUN = 64
 _LOCAL_HAZARD = 0.05
 _HEAD_START = 256.0  # steps that tell nothing add no more than this to a statistic, so that quiet scores stay low
 _QUIET = 1.5 * _HEAD_START
+_ROBUST_RATIO = 1.0  # in a bursty stream one rare word may not carry the day
+_DRIFT = 0.2
 _ECHO_BET = 0.15
 _ECHO_KEEP = 1 - 1 / 256  # per 64 steps
 
@@ -118,7 +120,10 @@ def _challenge(table: Table, step: Any) -> float:
                 # A context that has merely seen more of this cell gains no evidence by that.
                 head_start = max(0.0, 0.5 * (other_row.kinds - 1) * (other_row.total - row.total))
                 experience = row.total * other_row.total
-                slot.evidence = _grown(slot.evidence, theirs * experience / (chance * (experience + head_start)))
+                slot.evidence = _grown(
+                    slot.evidence,
+                    min(theirs * head.toll * experience / (chance * (experience + head_start)), head.most_ratio),
+                )
             stored += slot.evidence
     if row.total == 0:
         return 0.0
@@ -145,11 +150,11 @@ def _challenge(table: Table, step: Any) -> float:
     local_ratios = (sudden, ratios[5], 0.5 * slow + 0.5 * ratios[1])
     everywhere = here = here_before = 0.0
     for lane in range(LANES):
-        head.lanes[lane] = _grown(head.lanes[lane], ratios[lane])
+        head.lanes[lane] = _grown(head.lanes[lane], ratios[lane] * head.toll)
         everywhere += head.lanes[lane]
     for lane in range(LOCAL_LANES):
         here_before += cell.lanes[lane]
-        cell.lanes[lane] = min(_grown(cell.lanes[lane], local_ratios[lane]), 1e30)
+        cell.lanes[lane] = min(_grown(cell.lanes[lane], local_ratios[lane] * head.toll), 1e30)
         here += cell.lanes[lane]
 
     lane_weight = _LANE_WEIGHT * (0.5 if head.stored_weight else 1.0)
@@ -185,6 +190,8 @@ def _measure_temper(head: Any) -> None:
     """If a share e of steps are copies, a sum of evidence varies (1 + e) / (1 - e) times as much as it should."""
     copies = max(0.0, head.echo_excess - math.sqrt(head.echo_chances)) / (head.echo_chances + 20)
     head.temper = (1 + min(copies, 0.6)) / (1 - min(copies, 0.6))
+    head.most_ratio = 1 + _ROBUST_RATIO / copies**2 if copies > 0.1 else math.inf
+    head.toll = 1 - _DRIFT * copies
     head.echo_excess *= _ECHO_KEEP
     head.echo_chances *= _ECHO_KEEP
     head.echo = min(head.echo, 1e100)

@@ -1,13 +1,14 @@
 """Hindsight on recent steps: where a change began, and how well each explanation fits the steps since."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scd.jit import inlined, lean
 from scd.models.base import Floats
-from scd.models.table.arrays import MEMORY, SCRATCH, SEAM, Table
+from scd.models.table.arrays import MEMORY, NOBODY, SCRATCH, SEAM, Table
 from scd.models.table.contexts import predict, reset_scratch, seam_length, teach, trains, unlearn
 
 Integers = NDArray[np.int64]
@@ -15,7 +16,9 @@ Integers = NDArray[np.int64]
 # Dirichlet priors for a redrawn cell, from peaked to flat and then open: the weight of each outcome that the cell is
 # known to have, and that of all others together.
 _DIRICHLET = np.array([[0.05, 0.02], [0.5, 0.02], [3.0, 0.05], [20.0, 0.1], [0.3, 1.5]])
-PRIORS = len(_DIRICHLET) + 2  # and a context that knows nothing, or only how novel the previous one was
+# Three more: near the previous context; a context that knows nothing; one that is as novel as the previous was.
+_NEAR, _BLANK, _HABITS, PRIORS = range(len(_DIRICHLET), len(_DIRICHLET) + 4)
+_LOG_CELL_PRIOR = np.log(np.r_[np.full(_HABITS, 0.3 / _HABITS), 0.7] * PRIORS)
 _PLACING_SHARE = 0.05
 _SEAM_CHANCE = 0.2
 
@@ -28,6 +31,12 @@ def _softplus(value: float) -> float:
 @inlined
 def _dirichlet(each: float, rest: float, total: float, count: float, outcomes: int, strange: bool) -> float:
     return (rest if strange else count + each) / (total + each * outcomes + rest)
+
+
+@inlined
+def _nearness(row: Any) -> float:
+    """How many visits a row's old predictions are worth to a context that is near it."""
+    return float(2 + 1.5 * row.kinds)
 
 
 @lean
@@ -53,7 +62,7 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
     head = table.head[0]
     found = _mark_cells(table, earliest, head.steps, cells)
     stored = work[2]
-    whole_sparse = whole_flat = part = 0.0
+    whole_sparse = whole_flat = whole_near = part = 0.0
     log_odds = math.log(_PLACING_SHARE / (1 - _PLACING_SHARE))
     best_gain, best_start = -math.inf, head.steps - 1
     for time in range(head.steps - 1, earliest - 1, -1):
@@ -67,13 +76,15 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
             sparse = math.log(_dirichlet(0.2, 0.5, row.total, count, step.outcomes, unheard) / step.chance)
             flat = math.log(_dirichlet(2.5, 0.1, row.total, count, step.outcomes, unheard) / step.chance)
             whole_sparse, whole_flat = whole_sparse + sparse, whole_flat + flat
+            weight = _nearness(table.rows[cell, head.active])
+            whole_near += math.log((count / step.chance + weight) / (row.total + weight))
             part -= _softplus(log_odds + max(work[0, index], work[1, index]))
             work[0, index] += sparse
             work[1, index] += flat
             part += _softplus(log_odds + max(work[0, index], work[1, index]))
         row.total += 1
         table.counts[step.pair, SCRATCH] += 1
-        gain = max(whole_sparse, whole_flat, part - 1)
+        gain = max(whole_sparse, whole_flat, whole_near, part - 1)
         for other in range(1, head.slots):
             slot, their_row = table.slots[other], table.rows[cell, other]
             if slot.stored and other != head.active:
@@ -92,9 +103,12 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
 
 @lean
 def _fit(
-    table: Table, owner: int, start: int, stop: int, seam: int, fit: Floats, dirichlet: Floats, with_dirichlet: bool
+    table: Table, owner: int, start: int, stop: int, seam: int, fit: Floats, priors: Floats, previous: int
 ) -> None:
-    """Add up, by marked cell, the log-likelihood of a run under a context that learns from it as it goes."""
+    """Add up, by marked cell, the log-likelihood of a run under a context that learns from it as it goes.
+
+    With a `previous` owner, the scratch context's counts also fill the rows of `priors` that need no context.
+    """
     slot = table.slots[owner]
     for time in range(start, stop):
         step = table.ring[time % MEMORY]
@@ -110,11 +124,17 @@ def _fit(
         # A redrawn cell is as likely as not to differ, even if it has only ever had one outcome.
         most = 0.5 if owner == SCRATCH and row.total == 0 and step.outcomes > 0 else 1.0
         fit[index] += math.log(min(chance, most))
-        if with_dirichlet:
+        if previous != NOBODY:
+            old_row, old_count = table.rows[cell, previous], table.counts[step.pair, previous]
+            old, weight = (
+                predict(table.slots[previous], old_row, old_count, step.outcomes, step.strange),
+                _nearness(old_row),
+            )
+            priors[_NEAR, index] += math.log(min((count + weight * old) / (row.total + weight), most))
             for prior in range(len(_DIRICHLET)):
                 each, rest = _DIRICHLET[prior, 0], _DIRICHLET[prior, 1]
                 chance = _dirichlet(each, rest, row.total, count, step.outcomes, step.strange)
-                dirichlet[prior, index] += math.log(min(chance, most))
+                priors[prior, index] += math.log(min(chance, most))
         if trains(step):
             teach(table, owner, step)
     unlearn(table, owner, start, stop)
@@ -179,20 +199,21 @@ def weigh(
     """
     head = table.head[0]
     found, seam = _mark_cells(table, start, stop, cells), seam_length(table)
-    _fit(table, np.int64(SCRATCH), start, stop, seam, work[PRIORS - 1], work, np.bool_(True))
+    _fit(table, np.int64(SCRATCH), start, stop, seam, work[_BLANK], work, owners[0])
     table.slots[SCRATCH] = table.slots[owners[0]]
-    _fit(table, np.int64(SCRATCH), start, stop, seam, work[PRIORS - 2], work, np.bool_(False))
+    _fit(table, np.int64(SCRATCH), start, stop, seam, work[_HABITS], work, np.int64(NOBODY))
     reset_scratch(table)
     redrawn, fresh = work[PRIORS], totals[2]
     for index in range(found):
         for prior in range(PRIORS):
             totals[3, prior] = work[prior, index] / head.temper
             fresh[prior] += totals[3, prior]
+            totals[3, prior] += _LOG_CELL_PRIOR[prior]
         redrawn[index] = _log_mean_exp(totals[3, :PRIORS])
 
     for number in range(len(owners)):
         _fit(
-            table, owners[number], start, stop, seam if number else 0, work[PRIORS + 1 + number], work, np.bool_(False)
+            table, owners[number], start, stop, seam if number else 0, work[PRIORS + 1 + number], work, np.int64(NOBODY)
         )
     _forgive_inexperience(table, start, stop, owners[0], cells[:found], work[0], work[PRIORS + 1 :])
 
@@ -202,6 +223,7 @@ def weigh(
             fit, visited = gains[index] / head.temper, table.rows[cells[index], owners[number]].total > 0
             known, tested = known + fit, tested + visited
             gains[index] = redrawn[index] - fit if visited else -math.inf
+        known -= (stop - start) * math.log(head.toll) / head.temper
         totals[0, number] = known
         totals[1, number] = known + _partial_gain(gains[:found], tested) if tested else -math.inf
     for index in range(found):
