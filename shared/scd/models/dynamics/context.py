@@ -7,8 +7,9 @@ import numpy as np
 from scd.jit import kernel
 from scd.models.base import Floats, State
 from scd.models.dynamics.features import Indices, design
-from scd.models.dynamics.fit import Fit, fit_to
+from scd.models.dynamics.fit import fit_to
 from scd.models.dynamics.history import FLAGS, STEP, TRAJECTORY, History
+from scd.models.dynamics.prediction import Fit
 from scd.steps import PROBING
 
 CAPACITY = 3072

@@ -14,6 +14,7 @@ from scd.jit import inlined, kernel
 from scd.models.base import Floats
 
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 CENTRE, GAIN, PERIOD = 0, 1, 2
 """Rows of a table of scales: a value becomes (value - centre) * gain. The period is 0 unless the value is an angle."""

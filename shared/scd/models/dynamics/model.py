@@ -9,8 +9,9 @@ import numpy as np
 from scd.layout import Layout
 from scd.models.base import Floats, Model, Rules, State, Weighing
 from scd.models.dynamics.context import Context
-from scd.models.dynamics.evidence import FOLLOWED, NEWS, NO_DETAILS, TRUSTED, Evidence, gather, replay
+from scd.models.dynamics.evidence import NEWS, NO_DETAILS, TRUSTED, Evidence, gather, replay
 from scd.models.dynamics.history import History, link
+from scd.models.dynamics.prediction import FOLLOWED
 from scd.models.dynamics.regions import changed_boxes, are_alike
 from scd.models.dynamics.rows import Rows
 from scd.settings import Settings
@@ -29,7 +30,7 @@ MOST_BASES = 3
 
 
 class DynamicsModel(Model):
-    rules = Rules(memory=MEMORY, first_review=12, review_growth=2.0)
+    rules = Rules(memory=MEMORY, gate=0.2, first_review=12, review_growth=2.0)
 
     def __init__(self, layout: Layout, settings: Settings) -> None:
         self._rows = Rows(layout)
@@ -115,12 +116,14 @@ class DynamicsModel(Model):
         """Gather the evidence again from the steps that a new fit has not seen."""
         if (fit := self._active.fit) is not self._fit:
             self._since = max(self._since, self._active.waiting)
-            self._watch_against(fit and replay(fit, self._history.run(self._since, self._history.steps), self._states))
+            self._watch_against(
+                fit and replay(fit, self._history.run(self._since, self._history.steps), self._states)[0]
+            )
 
     def _watch_against(self, evidence: Evidence | None) -> None:
         self._fit, self._evidence = self._active.fit, evidence
-        self._arrays = (*self._fit, *evidence) if self._fit and evidence else ()
-        self._level = self._log_patience + (evidence.price if evidence else 0)
+        self._arrays = ((*self._fit,), (*evidence,)) if self._fit and evidence else ()
+        self._level = max(self._log_patience + 0.4 * evidence.price, evidence.price + 6) if evidence else math.inf
 
     def place(self, earliest: int) -> int:
         assert self._fit and self._evidence
@@ -146,8 +149,10 @@ class DynamicsModel(Model):
         self._found = {}
         for index, number in enumerate(contexts):
             if (fit := self._contexts[number].fit) is not None:
-                evidence = replay(fit, rows, self._states)
+                evidence, sums = replay(fit, rows, self._states)
                 against = evidence.by_output().max() - evidence.price
+                if (faded := np.max(sums - 0.05 * np.arange(len(rows))[::-1], initial=0) - evidence.price) > 4:
+                    against = max(against, faded)
                 confirmation = min(0.3 * evidence.counts[TRUSTED], 16.0) * np.clip(1 - against / 4, 0, 1)
                 known[index] = confirmation - 2 - max(against, 0.3 * against)
         if known.max() < 0:
@@ -160,8 +165,10 @@ class DynamicsModel(Model):
         context = self._contexts[base]
         assert context.fit
         details = np.zeros((len(rows), 4, len(self._rows.outputs)))
-        evidence = replay(context.fit, rows, self._states, details)
+        evidence, _ = replay(context.fit, rows, self._states, details)
         against = evidence.by_output() - evidence.price
+        if against.max() < 2:
+            return None
         changed = np.flatnonzero(against > min(4, against.max() / 2))
         states, exemplars = rows[:, : self._states], context.exemplars[:, : self._states]
         boxes = changed_boxes(states, details[:, :, changed], exemplars)

@@ -13,6 +13,7 @@ from scd.models.base import Floats
 from scd.models.dynamics.features import Indices
 
 NEIGHBOURS = 4
+BARRED = 1e3
 TILT = 1e-4
 """Cuts lean this much towards the diagonal, so that they also divide steps that tie on their axis."""
 MEAN, SPREAD, SQUARE = 0, 1, 2
@@ -111,7 +112,7 @@ def locate(splits: Floats, point: Floats) -> int:
 def consult(points: Floats, residuals: Floats, patch: int, point: Floats, distances: Floats, found: Floats) -> float:
     """Put what the members nearest to `point` tell into `found`, and return the least distance.
 
-    `distances` comes in as 0 for each member, or as infinite for one that may not be asked.
+    `distances` comes in as 0 for each member, or as BARRED for one that may not be asked.
     """
     for axis in range(len(point)):
         for member in range(len(distances)):
@@ -152,10 +153,16 @@ def _cross_examine(points: Floats, residuals: Floats, folds: Indices) -> tuple[F
             others = 0
             for other in range(size):
                 apart = folds[patch, other] != folds[patch, member]
-                distances[other] = 0.0 if apart else math.inf
+                distances[other] = 0.0 if apart else BARRED
                 others += apart
             for axis in range(len(point)):
                 point[axis] = points[patch, axis, member]
             if others >= NEIGHBOURS:
-                spacings[patch, member] = consult(points, residuals, patch, point, distances, found[patch, member])
+                across = consult(points, residuals, patch, point, distances, found[patch, member])
+                along = BARRED
+                for other in range(size):
+                    if other != member and distances[other] >= BARRED:
+                        along = min(along, distances[other] - BARRED)
+                # A lone pass vouches for little more than its own track, however far the next one is.
+                spacings[patch, member] = min(across, 2.5 * math.sqrt(along))
     return found, spacings

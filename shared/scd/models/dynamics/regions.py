@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scd.models.base import Floats
-from scd.models.dynamics.evidence import BIAS, CAP, TRUST, Z
+from scd.models.dynamics.evidence import CAP
+from scd.models.dynamics.features import Indices, Mask
+from scd.models.dynamics.prediction import BIAS, TRUST, Z
 from scd.verdicts import Region
 
-Mask = NDArray[np.bool_]
 MOST_BOXES = 2
 SIDE_PRICE = 6.0
 """Nats that bounding one more dimension must gain."""
@@ -41,7 +41,7 @@ def changed_boxes(states: Floats, details: Floats, exemplars: Floats) -> list[Fl
         covered |= _within(box, exemplars)
         if len(boxes) > MOST_BOXES or covered.mean() > MOST_INSIDE:
             return None
-    confirmed = outside & (details[:, TRUST].min(axis=1) > 0.5)
+    confirmed = outside & (details[:, TRUST].mean(axis=1) > 0.5)
     if not boxes or confirmed.sum() < LEAST_CONFIRMED or gains[outside].mean() > -0.3:
         return None
     # A run that has kept to one corner says nothing about the rest.
@@ -70,11 +70,11 @@ def _gains(details: Floats) -> Floats:
     else:
         strongest = np.argmax(np.abs(z.sum(axis=0)))
         ratios = z[:, strongest] * np.sign(z[:, strongest].sum()) - np.clip(slack[:, strongest], 0.5, 1.5)
-    weight = trust.min(axis=1)
+    weight = trust.mean(axis=1)
     return np.asarray(np.where(ratios > 0, np.minimum(ratios, CAP) * (weight > 0), ratios * weight))
 
 
-def _best_box(states: Floats, order: NDArray[np.intp], gains: Floats) -> Floats:
+def _best_box(states: Floats, order: Indices, gains: Floats) -> Floats:
     """Narrow one dimension at a time, to the interval with the greatest sum of gains."""
     box = np.repeat([[-np.inf], [np.inf]], states.shape[1], axis=1)
     for _ in range(4):

@@ -4,11 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scd.jit import inlined, kernel
 from scd.models.base import Floats
-from scd.models.dynamics.features import Indices
+from scd.models.dynamics.features import Indices, Mask
 
 RIDGE = 1e-7
 """Per step. Keeps collinear terms solvable, and gives a step that breaks the collinearity a huge leverage."""
@@ -18,8 +17,8 @@ RUNS, FOLDS = 12, 4
 """Neighbours on a trajectory share their errors, so steps are dealt to the folds in a few long runs."""
 OUTLIER = 5.0
 """In robust deviations."""
-ECHOES = ((-0.15, 0.4), (-0.33, 0.75))
-"""Below each lag-1 correlation of residuals, the share of one step's error that the next is taken to undo."""
+ECHOES = (0.45, 0.78)
+"""The shares of one step's error that the next may be found to undo."""
 
 
 class Regression(NamedTuple):
@@ -29,6 +28,8 @@ class Regression(NamedTuple):
     whitener: Floats
     """Upper triangular. The squared length of terms @ whitener is a step's leverage."""
     echoes: Floats
+    deviations: Floats
+    """Of each output's errors, without outliers."""
     residuals: Floats
     """Each step's error under the weights that the other folds give."""
 
@@ -61,12 +62,7 @@ def regress(terms: Floats, targets: Floats, forced: int, floors: Floats, continu
 
     # Noise on a sensor is in one step's target and, negated, in the next one's input. That biases least squares by
     # an amount that depends on the policy, unless the echo is cancelled first.
-    plain = cleaned - fitted
-    residuals, echoes = targets - cleaned, np.zeros(len(targets))
-    correlations = np.where(deviations > floors, _lag_correlation(plain, continues), 0)
-    for below, echo in ECHOES:
-        noisy = correlations < min(below, -3 / math.sqrt(steps))
-        echoes[noisy] = echo
+    residuals, echoes = targets - cleaned, _echoes(cleaned - fitted, continues) * (deviations > floors)
     for echo in set(echoes):
         group = echoes == echo
         inputs, outputs = values, cleaned[group]
@@ -74,10 +70,10 @@ def regress(terms: Floats, targets: Floats, forced: int, floors: Floats, continu
             inputs, outputs = cancel_echo(inputs, continues, echo), cancel_echo(outputs, continues, echo)
         weights[:, group], errors = _cross_validate(inputs, outputs, forced, floors[group])
         residuals[group] += errors
-    return Regression(chosen, weights, whitener, echoes, residuals)
+    return Regression(chosen, weights, whitener, echoes, deviations, residuals)
 
 
-def _outliers(errors: Floats, floors: Floats) -> tuple[NDArray[np.bool_], Floats]:
+def _outliers(errors: Floats, floors: Floats) -> tuple[Mask, Floats]:
     """Which errors are wild, and each output's deviation without them."""
     sizes = np.abs(errors)
     sample = np.sort(sizes[:, :: 1 + sizes.shape[1] // 256], axis=1)
@@ -117,9 +113,15 @@ def _cross_validate(terms: Floats, targets: Floats, forced: int, floors: Floats)
     return weights[0], errors.transpose(2, 0, 1, 3).reshape(targets.shape)
 
 
-def _lag_correlation(residuals: Floats, continues: Floats) -> Floats:
-    lagged = (residuals[:, 1:] * residuals[:, :-1]) @ continues[1:] / (continues.sum() + 8)
-    return np.asarray(lagged / (np.mean(residuals**2, axis=1) + 1e-300))
+def _echoes(residuals: Floats, continues: Floats) -> Floats:
+    """For each output, the likeliest of ECHOES, or 0 if none is clearly likelier than no echo."""
+    steps = len(continues)
+    costs = [0.95 * math.exp(-10 / steps) * np.einsum("ij,ij->i", residuals, residuals)]
+    for echo in ECHOES:
+        innovations = cancel_echo(residuals, continues, echo)
+        restarts = (1 + echo**2) ** (1 - continues.mean())
+        costs.append(restarts * np.einsum("ij,ij->i", innovations, innovations))
+    return np.array([0, *ECHOES])[np.argmin(costs, axis=0)]
 
 
 def _gram(terms: Floats) -> Floats:
