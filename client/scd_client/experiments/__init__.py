@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from scd_client.experiments.base import Experiment
 
 EXPERIMENTS = {
+    "accuracy": "scd_client.experiments.accuracy:Accuracy",
     "rooms": "scd_client.experiments.rooms:Rooms",
     "options": "scd_client.experiments.options:Options",
     "ball": "scd_client.experiments.ball:Ball",

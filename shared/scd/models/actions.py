@@ -14,9 +14,8 @@ from scd.layout import Layout
 from scd.models.base import Floats, Model, State, Weighing
 from scd.models.routes import RoutesModel
 from scd.models.routes.triage import Triage
-from scd.models.routes.watch import ENDS
 from scd.models.table import SequenceModel
-from scd.models.tapes import Rows, row_of
+from scd.models.tapes import ENDS, Rows, row_of
 from scd.settings import Settings
 from scd.steps import TERMINATED, Batch
 from scd.verdicts import Region
@@ -103,20 +102,13 @@ class ActionsModel(Model):
             stands = triage.look(self._routes)
         self._open = triage.finding == "open"
         if triage.finding == "learner":
-            self._hand_over()
+            self.serving = self._routes
+            self._routes.take_over(self._contexts, self._active)
             return 0.0
         if score >= 1 and not stands:
             table.activate(self._active, afresh=False)
             return _HELD
         return max(score, 1.0) if stands else score
-
-    def _hand_over(self) -> None:
-        routes = self.serving = self._routes
-        routes.drop(0)
-        for context in self._contexts:
-            routes.create(context, 0, 0, None)
-        routes.learn(self._active, routes.now - routes.rules.memory, routes.now)
-        routes.activate(self._active, afresh=True)
 
     def place(self, earliest: int) -> int:
         if self.serving is self._routes or self._triage is None or (held_from := self._triage.held_from) is None:

@@ -15,6 +15,7 @@ Rows = NDArray[np.int32]
 """One entry a step: its symbol's code, shifted left over its flags."""
 
 FLAG_BITS = 3
+ENDS = TERMINATED | TRUNCATED
 MEMORY = 1 << 15
 KEPT = 1 << 13
 """How many steps of a context say what it is like."""

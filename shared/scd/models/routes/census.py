@@ -8,14 +8,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from scd.models.routes.gauge import Integers
+from scd.models.routes.habits import BAND
 from scd.models.routes.signature import episodes_of, first_order, others_alike
-from scd.models.routes.watch import BAND
 from scd.models.tapes import FLAG_BITS, Rows
 from scd.steps import TERMINATED
-
-Integers = NDArray[np.int64]
 
 _LATEST = 24  # episodes in which a route is looked for
 
@@ -23,6 +21,8 @@ _LATEST = 24  # episodes in which a route is looked for
 class Census(NamedTuple):
     fixed: bool
     """Episodes end by themselves at one length, so the place in the episode is exact."""
+    lost: bool
+    """Some episodes took far longer than others. Routes that were known from the start stay with the table."""
     shift: float
     """How far the lengths have moved, in standard deviations."""
     route: float
@@ -32,11 +32,11 @@ class Census(NamedTuple):
 
     @property
     def is_learner(self) -> bool:
-        return not self.fixed and (self.shift > 4.2 or self.route > 10)
+        return not self.fixed and self.lost and (self.shift > 4.2 or self.route > 10)
 
     @property
     def may_be_learner(self) -> bool:
-        return not self.fixed and (self.shift > 3 or self.route > 3 or 0 < self.timed_out < 1)
+        return not self.fixed and self.lost and (self.shift > 3 or self.route > 3 or 0 < self.timed_out < 1)
 
 
 def census(rows: Rows, lengths: Integers) -> Census:
@@ -46,6 +46,7 @@ def census(rows: Rows, lengths: Integers) -> Census:
     episodes = [episode >> FLAG_BITS for episode in episodes_of(rows)[-_LATEST:] if episode[-1] & TERMINATED]
     return Census(
         fixed=bool(len(alike) and alike.mean() >= 0.85 and not cut.any()),
+        lost=bool(sizes.max() > 2.5 * sizes[1:].min(initial=sizes.max()) or 0 < cut.mean() < 1),
         shift=_shift(sizes),
         route=_route(episodes) if len(episodes) >= 6 else 0.0,
         timed_out=float(cut.mean()) if cut.any() and (sizes[cut] == sizes.max()).all() else 0.0,
@@ -60,6 +61,14 @@ def is_aimless(rows: Rows) -> bool:
     counts, expected = np.unique(codes[:-1] * len(alphabet) + codes[1:], return_counts=True)[1], len(codes) / cells
     misfit = ((counts - expected) ** 2).sum() / expected + (cells - len(counts)) * expected
     return bool(misfit < cells + 5 * math.sqrt(2 * cells))
+
+
+def divergence(before: Rows, after: Rows) -> float:
+    """Nats a step by which the later actions are better predicted from each other than with the earlier ones too."""
+    if not (len(before) and len(after)):
+        return 0.0
+    before, after = before >> FLAG_BITS, after >> FLAG_BITS
+    return float(np.log(first_order([after])[0] / first_order([before, after])[1]).mean())
 
 
 def _shift(lengths: Integers) -> float:

@@ -7,9 +7,11 @@ import numpy as np
 
 from scd.layout import Layout
 from scd.models.base import Floats, Rules, State, Weighing
+from scd.models.routes.facts import outcome_nats, retest
+from scd.models.routes.gauge import EPISODE, RECORD
 from scd.models.routes.signature import Signature, Stay, worst_stretch
-from scd.models.routes.watch import ENDS, EPISODE, RECORD, Watch, retest, test_nats
-from scd.models.tapes import KEPT, MEMORY, Rows, TapeModel
+from scd.models.routes.watch import Watch
+from scd.models.tapes import ENDS, KEPT, MEMORY, Rows, TapeModel
 from scd.settings import Settings
 from scd.verdicts import Region
 
@@ -30,7 +32,7 @@ class RoutesModel(TapeModel):
         super().__init__()
         self.rules = _UNSETTLED
         self._patience = settings.false_alarm_every
-        self._watch = Watch(self._patience)
+        self._watch, self._alarmed = Watch(self._patience), False
         self._stretches: dict[int, range] = {}
 
     @property
@@ -38,12 +40,17 @@ class RoutesModel(TapeModel):
         return self._watch.armed
 
     def score(self, rows: Rows, scores: Floats) -> int:
-        return self._watch.take(rows, scores)
+        taken = self._watch.take(rows, scores)
+        self._alarmed = scores.item(taken - 1) >= 1
+        return taken
 
     def place(self, earliest: int) -> int:
-        return max(earliest, self.now - max(int(self._watch["risen"]), 1))
+        age: int = self._watch["exchanged" if self._watch["exchange"] >= self._watch["level"] else "risen"]
+        return max(earliest, self.now - max(age, 1))
 
     def weigh(self, start: int, stop: int, contexts: Sequence[int]) -> Weighing:
+        if self._watch["evidence"] > 0 and not self._alarmed:  # a review leaves out what may be the next change
+            stop = min(stop, self.now - self._watch["risen"])
         run = self.run(start, stop)
         recent = Stay(_latest(run), self._patience)
         signature = Signature(settled) if recent.watch.armed and (settled := recent.settled()) else None
@@ -63,7 +70,7 @@ class RoutesModel(TapeModel):
 
             repeats, confirmations, contradictions = retest(run, stay.watch.facts)
             record = self._watch["tests"], self._watch["failures"]
-            if (doubt := contradictions * test_nats(*record, True) + repeats * test_nats(*record, False)) > 1:
+            if (doubt := contradictions * outcome_nats(*record, True) + repeats * outcome_nats(*record, False)) > 1:
                 known[index] = min(known[index], 0.0) + max(-3 * doubt, _REFUTED)
             elif confirmations and index:
                 known[index], partial[index] = max(known[index], 0.0) + _PROBE, _UNLIKE
@@ -89,9 +96,19 @@ class RoutesModel(TapeModel):
         return one == other or any(entry in other for entry in one)
 
     def activate(self, context: int, *, afresh: bool) -> None:
-        self.active, before = context, self._watch
-        if not afresh:
-            return
+        """A context that only gets another verdict keeps its evidence, or a review could wipe out a coming alarm."""
+        if self._alarmed or context != self.active:
+            self._watch_anew(context)
+
+    def take_over(self, contexts: list[int], active: int) -> None:
+        """Begin to serve a stream of which only a log was kept. The other contexts were no routes, and stay empty."""
+        self.drop(0)
+        for context in contexts:
+            self.create(context, self.now - MEMORY * (context == active), self.now, None)
+        self._watch_anew(active)
+
+    def _watch_anew(self, context: int) -> None:
+        self.active, self._alarmed, before = context, False, self._watch
         tape = _latest(self.tape(context))
         ends = np.flatnonzero(tape & ENDS)
         self._watch = Watch(self._patience, tape[: ends[-1] + 1] if len(ends) else None)

@@ -11,8 +11,10 @@ import numpy as np
 
 from scd.jit import kernel
 from scd.models.base import Floats
-from scd.models.routes.watch import BAND, ENDS, LONGEST_FACT, Watch
-from scd.models.tapes import FLAG_BITS, Rows
+from scd.models.routes.facts import LONGEST_FACT
+from scd.models.routes.habits import BAND
+from scd.models.routes.watch import Watch
+from scd.models.tapes import ENDS, FLAG_BITS, Rows
 from scd.steps import PROBING, TERMINATED
 
 EXEMPLARS = 8

@@ -5,12 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from scd.models.routes.census import census, is_aimless
-from scd.models.tapes import KEPT, TapeModel
+from scd.models.routes.census import Census, census, divergence, is_aimless
+from scd.models.tapes import KEPT, MEMORY, TapeModel
 
 _LENGTHS = 64  # kept of the first episodes, and again of the latest
 _OPENING = 2048  # steps that show whether the stream began aimlessly
 _ABRUPT = 120  # a learner's drift takes the table more steps than this to find
+_MARKED = 0.08  # nats a step: the table finds a drift long before it has gone this far
 _PROVEN = 256  # episodes without a sign of learning after which the table keeps the stream
 
 
@@ -50,11 +51,11 @@ class Triage:
         """Take a census of the episodes. True if it lets a waiting alarm sound."""
         now, held_from = log.now, self.held_from
         found = census(log.run(max(self.first + 1, now - KEPT), now), np.array(self.lengths))
-        if now - self.first < KEPT:
+        if now - self.first < MEMORY:
             self.aimless = is_aimless(log.run(self.first + 1, min(held_from or now, self.first + _OPENING)))
         grown = self.episodes >= 8 or (self.episodes >= 3 and now >= _OPENING)
         self.trusted = found.fixed or (grown and not self.aimless and not found.may_be_learner)
-        self.due = self.episodes + 1 + (self.episodes // 8 if held_from is None else 0)
+        self.due = self.episodes + 1 + (self.episodes if held_from is None else self.episodes - self.held_episodes) // 8
         if found.is_learner:
             self.finding = "learner"
             return False
@@ -63,14 +64,24 @@ class Triage:
                 self.finding = "source"
             return False
 
-        waited, steps = self.episodes - self.held_episodes, now - held_from
-        if waited >= 64 or steps >= KEPT:
-            if found.may_be_learner:
-                self.finding = "learner"
-            return not found.may_be_learner
-        calm = waited >= 8 and steps >= 400 and self.episodes >= 32 and found.shift < 2.5 and not found.may_be_learner
-        if not (calm or found.fixed or (abrupt and self.trusted)):
+        if found.fixed or (abrupt and self.trusted):
+            if self.episodes >= 8 and not (found.timed_out or found.fixed):
+                self.finding = "source"
+            return True
+        if not self._has_waited(log, found, held_from):
             return False
-        if self.episodes >= 8 and not found.timed_out and not found.fixed:
-            self.finding = "source"
-        return True
+        if found.may_be_learner:
+            self.finding = "learner"
+        return not found.may_be_learner
+
+    def _has_waited(self, log: TapeModel, found: Census, held_from: int) -> bool:
+        """Whether a learner would have shown itself by now. One whose exploration decays takes longest."""
+        episodes, steps = self.episodes - self.held_episodes, log.now - held_from
+        if episodes >= 128 or (steps >= KEPT and not self.aimless):
+            return True
+        if episodes < 8 or steps < 300 + 400 * self.aimless or found.shift > 2.5 or found.may_be_learner:
+            return False
+        if self.episodes >= 64 and not self.aimless:
+            return True
+        before, after = log.run(held_from - KEPT, held_from), log.run(held_from, held_from + 300)
+        return self.held_episodes >= 8 and divergence(before, after) > _MARKED

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scd.errors import InvalidInput
 from scd.layout import Layout
 from scd.models.base import Floats, Rules, State, Weighing
-from scd.models.slwe.score import CELL, CELLS, ORDERS, TRACK, follow, keys_of
+from scd.models.slwe.score import POWERS, converged, follow
 from scd.models.tapes import FLAG_BITS, KEPT, Rows, TapeModel
 from scd.settings import Settings
 from scd.steps import PROBING
@@ -34,9 +34,9 @@ class SlweModel(TapeModel):
                 f'"slwe" takes one symbol a step, not {form}; send actions alone, or use "evidence"', "method"
             )
         super().__init__()
-        # A Gaussian tail for a distance that renews itself every few steps, and one deviation more for its skew.
-        self._deviations = math.sqrt(2 * math.log(settings.false_alarm_every / 5)) + 1
-        self._tracks, self._cells = np.zeros(ORDERS, TRACK), np.zeros((ORDERS, CELLS), CELL)
+        # A Gaussian tail for a distance that renews itself every few steps, and some more for its skew.
+        self._deviations = math.sqrt(2 * math.log(settings.false_alarm_every / 5)) + 1.25
+        self._tracks, self._cells = converged(np.zeros(0, np.int64))
         self._armed_at = WARM_UP
         self._order = 1
         self._changed: dict[int, Integers | None] = {}
@@ -56,16 +56,13 @@ class SlweModel(TapeModel):
             return len(rows)
         if self.now == self._armed_at:
             self._converge()
-        return follow(rows, scores, self._tracks, self._cells, self._deviations)
+        return follow(rows, scores, self._tracks, self._cells, POWERS, self._deviations)
 
     def _converge(self) -> None:
         """Start the estimators at the context's frequencies, and measure their distance over its steps."""
         rows = self.tape(self.active)[-4 * WARM_UP :]
-        codes = _codes(rows)
-        self._tracks[:], self._cells[:] = 0, 0
-        for order, cells in enumerate(self._cells):
-            cells["fast"] = cells["slow"] = np.bincount(keys_of(codes, order), minlength=CELLS) / max(len(codes), 1)
-        follow(rows, np.empty(len(rows)), self._tracks, self._cells, math.inf)
+        self._tracks, self._cells = converged(_codes(rows))
+        follow(rows, np.empty(len(rows)), self._tracks, self._cells, POWERS, math.inf)
 
     def place(self, earliest: int) -> int:
         """The split of the distances' latest rise at which the dependencies differ most."""

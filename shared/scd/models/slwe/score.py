@@ -13,24 +13,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.jit import lean
+from scd.jit import inlined, lean
 from scd.models.base import Floats
 from scd.models.tapes import FLAG_BITS, Rows
 from scd.steps import PROBING
 
-FAST, SLOW = 0.98, 0.998
-ORDERS = 3
+Records = NDArray[Any]
+
+ESTIMATORS = ((0, 0.98, 0.998), (1, 0.98, 0.998), (1, 0.995, 0.9995), (2, 0.995, 0.9995))
+"""An order, with its fast and slow lambda. More cells need a longer memory to stand out from their noise."""
+
 CELLS = 2039
 BASES = (1, 45, 12)  # beyond 45 symbols some pairs share a cell, and beyond 12 some triples
-HORIZON = 256  # no cell leads for longer than log((1 - FAST) / (1 - SLOW)) / log(SLOW / FAST), or 127 steps
-LEAST_SPREAD = 0.01
+HORIZON = 1024  # no cell leads for longer than log((1 - fast) / (1 - slow)) / log(slow / fast), or 511 steps
+LEAST_SPREAD = 0.005
 
-_FORGOTTEN = 1 << 14
-_FAST_POWERS, _SLOW_POWERS = FAST ** np.arange(2048), SLOW ** np.arange(_FORGOTTEN)
+POWERS = np.array([rates[1:] for rates in ESTIMATORS])[:, None, :] ** np.arange(1 << 15)[:, None]
+"""By estimator and exponent: the fast and the slow lambda to that power."""
 
 CELL = np.dtype([("fast", "f8"), ("slow", "f8"), ("written", "i8"), ("leads_until", "i8")])
 TRACK = np.dtype(
     [
+        ("order", "i8"),
+        ("closing", "f8"),  # by how much the log of fast over slow falls in a step
         ("clock", "i8"),
         ("last", "i8"),
         ("before_last", "i8"),
@@ -44,57 +49,61 @@ TRACK = np.dtype(
 )
 
 
-@lean
-def distance_after(track: Any, cells: NDArray[Any], key: int) -> float:
-    track.clock += 1
-    clock, cell = track.clock, cells[key]
-    leaving = track.leaving[clock % HORIZON]
-    track.fast, track.slow = track.fast * FAST - leaving[0], track.slow * SLOW - leaving[1]
-    leaving[0] = leaving[1] = 0.0
+@inlined
+def _count(track: Any, powers: Floats, fast: float, slow: float, steps: int) -> None:
+    track.fast += fast
+    track.slow += slow
+    track.leaving[(track.clock + steps) & (HORIZON - 1), 0] += fast * powers[steps, 0]
+    track.leaving[(track.clock + steps) & (HORIZON - 1), 1] += slow * powers[steps, 1]
 
-    fast = cell.fast * _FAST_POWERS[min(clock - cell.written, len(_FAST_POWERS) - 1)]
-    slow = cell.slow * _SLOW_POWERS[min(clock - cell.written, _FORGOTTEN - 1)]
+
+@inlined
+def _distance_after(track: Any, powers: Floats, cell: Any) -> float:
+    track.clock += 1
+    clock, fast_rate, slow_rate = track.clock, powers[1, 0], powers[1, 1]
+    slot, age = clock & (HORIZON - 1), min(clock - cell.written, len(powers) - 1)
+    track.fast = track.fast * fast_rate - track.leaving[slot, 0]
+    track.slow = track.slow * slow_rate - track.leaving[slot, 1]
+    track.leaving[slot, 0] = track.leaving[slot, 1] = 0.0
+
+    fast, slow = cell.fast * powers[age, 0], cell.slow * powers[age, 1]
     if cell.leads_until > clock:
-        _count(track, -fast, -slow, cell.leads_until - clock)
-    cell.fast, cell.slow, cell.written, cell.leads_until = fast + 1 - FAST, slow + 1 - SLOW, clock, 0
+        _count(track, powers, -fast, -slow, cell.leads_until - clock)
+    cell.fast, cell.slow, cell.written, cell.leads_until = fast + 1 - fast_rate, slow + 1 - slow_rate, clock, 0
     if cell.fast > cell.slow:
-        steps = int(math.log(cell.fast / cell.slow) / math.log(SLOW / FAST)) + 1
+        steps = int(math.log(cell.fast / cell.slow) / track.closing) + 1
         cell.leads_until = clock + steps
-        _count(track, cell.fast, cell.slow, steps)
+        _count(track, powers, cell.fast, cell.slow, steps)
     return float(track.fast - track.slow)
 
 
 @lean
-def _count(track: Any, fast: float, slow: float, steps: int) -> None:
-    track.fast += fast
-    track.slow += slow
-    leaving = track.leaving[(track.clock + steps) % HORIZON]
-    leaving[0] += fast * _FAST_POWERS[steps]
-    leaving[1] += slow * _SLOW_POWERS[steps]
-
-
-@lean
-def follow(rows: Rows, scores: Floats, tracks: NDArray[Any], cells: NDArray[Any], deviations: float) -> int:
+def follow(rows: Rows, scores: Floats, tracks: Records, cells: Records, powers: Floats, deviations: float) -> int:
     """Take rows until one scores 1, and return how many.
 
-    The score is the largest of the three distances, each over its own alarm level: `deviations` standard deviations
-    above its mean so far.
+    The score is the largest of the distances, each over its own alarm level: `deviations` standard deviations above
+    its mean so far.
     """
     for index in range(len(rows)):
         code, score = rows[index] >> FLAG_BITS, 0.0
-        for order in range(ORDERS):
-            track = tracks[order]
+        for estimator in range(len(tracks)):
+            track = tracks[estimator]
             track.above += 1
             if rows[index] & PROBING:
                 continue
-            key = code + (order > 0) * BASES[order] * (track.last + (order > 1) * BASES[order] * track.before_last)
+            order, base = track.order, BASES[track.order]
+            key = code + (order > 0) * base * (track.last + (order > 1) * base * track.before_last)
             track.before_last, track.last = track.last, code
-            distance = distance_after(track, cells[order], key % CELLS)
+            distance = _distance_after(track, powers[estimator], cells[estimator, np.uint64(key) % np.uint64(CELLS)])
             excess, weight = distance - track.mean, max(1 / track.clock, 1e-4)
-            spread = max(math.sqrt(track.variance), LEAST_SPREAD) * (1 + 200 * weight)  # a young estimate is rough
+            youth = 1 + 2 * weight / (
+                1 - powers[estimator, 1, 0]
+            )  # a spread from few memories' worth of steps is rough
+            spread = max(math.sqrt(track.variance), LEAST_SPREAD) * youth
             score = max(score, distance / (track.mean + deviations * spread))
             track.mean += weight * excess
-            track.variance += weight * (excess * excess - track.variance)
+            # A change that is under way must not raise its own alarm level.
+            track.variance += weight * (min(excess * excess, 4 * spread * spread) - track.variance)
             track.above *= excess > 0
         scores[index] = score
         if score >= 1:
@@ -102,8 +111,12 @@ def follow(rows: Rows, scores: Floats, tracks: NDArray[Any], cells: NDArray[Any]
     return len(rows)
 
 
-def keys_of(codes: NDArray[np.int64], order: int) -> NDArray[np.int64]:
-    """The cell of each symbol, as `follow` finds it."""
+def converged(codes: NDArray[np.int64]) -> tuple[Records, Records]:
+    """Tracks and cells whose estimates, fast and slow alike, are the frequencies in `codes`."""
+    tracks, cells = np.zeros(len(ESTIMATORS), TRACK), np.zeros((len(ESTIMATORS), CELLS), CELL)
     padded = np.append([0, 0], codes)
-    keys: NDArray[np.int64] = sum(padded[2 - age : len(padded) - age] * BASES[order] ** age for age in range(order + 1))  # type: ignore[assignment]
-    return keys % CELLS
+    for track, table, (order, fast, slow) in zip(tracks, cells, ESTIMATORS, strict=True):
+        track["order"], track["closing"] = order, math.log(slow / fast)
+        keys = np.sum([padded[2 - age : len(padded) - age] * BASES[order] ** age for age in range(order + 1)], axis=0)
+        table["fast"] = table["slow"] = np.bincount(keys % CELLS, minlength=CELLS) / max(len(codes), 1)
+    return tracks, cells
