@@ -32,11 +32,13 @@ def lean(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
-def direct(function: Function, *example: Any) -> Function:
-    """A kernel's entry point for arguments of exactly these types. It skips the type checks, which take microseconds."""
-    if numba.config.DISABLE_JIT:
-        return function
-    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, example))))
+def direct(function: Function) -> Function:
+    """A kernel without the checks of its arguments' types, which take microseconds for a tuple of record arrays.
+
+    Only for a kernel that is always given the same types and layouts. Until its first call there is no such short cut.
+    """
+    compiled = getattr(function, "overloads", {})
+    return cast(Function, next(iter(compiled.values())).entry_point) if len(compiled) == 1 else function
 
 
 def _compile(function: Function, **options: bool) -> Function:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from scd.explanations import Explanation, Odds, best, is_toss_up, lead, odds_of, unchanged
+from scd.explanations import Explanation, Odds, best, fitting, is_toss_up, known, lead, odds_of, unchanged
 from scd.models.base import NEVER, Floats, Model, State
 from scd.verdicts import Event, Region, Verdict
 
@@ -76,13 +76,15 @@ class Judge:
         self.suspect = None
         self.model.unlearn(self.contexts[0], split, self.now)
         odds = self._weigh(split, self.now, self.contexts[0])
-        if self._stands(odds) and self.now - split < rules.patience and is_toss_up(odds):
+        stands = self._stands(odds)
+        if stands and self.now - split < rules.patience and is_toss_up(odds):
             self.suspect = split
-        elif self.chain and self._stands(odds):
+        elif stands and self.chain:
             if self._absorbs(self.chain, split, odds):
                 return
             odds = self._weigh(split, self.now, self.contexts[0])
-        if self._stands(odds) and self.suspect is None:
+            stands = self._stands(odds)
+        if stands and self.suspect is None:
             self.chain = Chain(split, self.now, self.contexts[0], best(odds))
             self.earliest = split + 1
             self.stays[self.contexts[0]] += 1
@@ -99,7 +101,7 @@ class Judge:
 
     def _absorbs(self, chain: Chain, split: int, after: Odds) -> bool:
         """Whether the open change explains a second alarm too. If not, its steps before `split` are judged again."""
-        rules, returned = self.model.rules, best(after) == (Verdict.KNOWN_CONTEXT, chain.previous)
+        rules, returned = self.model.rules, best(after) == known(chain.previous)
         self._take_back(chain, split)
         if rules.additive and chain.region and not returned:
             # The context just dropped had chosen its region with these very steps in view.
@@ -141,9 +143,8 @@ class Judge:
 
     def _weigh(self, start: int, stop: int, previous: int) -> Odds:
         contexts = [previous, *(context for context in self.contexts if context != previous)]
-        odds = odds_of(self.model.weigh(start, stop, contexts), contexts, self.stays)
-        odds[unchanged(previous)] += self.model.rules.gate * self.log_patience
-        return odds
+        gate = self.model.rules.gate * self.log_patience
+        return odds_of(self.model.weigh(start, stop, contexts), contexts, self.stays, gate)
 
     def _conclude(self, chain: Chain, odds: Odds, stop: int) -> None:
         """Give the steps just weighed to the context that explains them, and say so if that is news."""
@@ -177,12 +178,9 @@ class Judge:
         if final:
             self._close()
             return
-        floor = odds[chain.explanation] - rules.margin
-        known = (Explanation(Verdict.KNOWN_CONTEXT, stored) for stored in self.contexts)
-        self.candidates = [
-            fit.context for fit in known if fit.context is not None and odds.get(fit, -math.inf) >= floor
-        ]
-        next_age = max(age + rules.first_review, int(age * rules.review_growth))
+        self.candidates = fitting(odds, odds[chain.explanation] - rules.margin)
+        growth = rules.review_growth if chain.made is not None else rules.review_growth * rules.return_growth
+        next_age = max(age + rules.first_review, int(age * growth))
         if chain.certain and chain.made is None:
             next_age = max(next_age, rules.settle)
         self.due = chain.due = chain.start + min(next_age, rules.memory)
@@ -195,7 +193,7 @@ class Judge:
         )
 
     def _describe(self, chain: Chain, stop: int) -> tuple[Verdict, int | None, Region]:
-        verdict, base = chain.explanation
+        verdict, base, _ = chain.explanation
         if verdict is not Verdict.PARTIAL_CHANGE or base is None:
             return verdict, None, []
         region = self.model.region(chain.start, stop, base)
@@ -216,6 +214,7 @@ class Judge:
         while len(self.contexts) >= self.model.rules.contexts:
             retired.append(next(old for old in reversed(self.contexts) if old not in (chain.previous, base)))
             self.contexts.remove(retired[-1])
+            del self.stays[retired[-1]]
             self.model.drop(retired[-1])
         self.model.create(chain.made, chain.start, stop, base)
         return chain.made, retired
@@ -228,7 +227,7 @@ class Judge:
 
     def state(self) -> State:
         return {name: getattr(self, name) for name in _KEPT} | {
-            "stays": [[context, self.stays[context]] for context in self.contexts],
+            "stays": list(self.stays.items()),
             "chain": self.chain and _chain_state(self.chain),
         }
 
@@ -237,8 +236,8 @@ class Judge:
             setattr(self, name, state[name])
         self.stays = Counter(dict(state["stays"]))
         if chain := state["chain"]:
-            verdict, context = chain["explanation"]
-            self.chain = Chain(**chain | {"explanation": Explanation(Verdict(verdict), context)})
+            verdict, *rest = chain["explanation"]
+            self.chain = Chain(**chain | {"explanation": Explanation(Verdict(verdict), *rest)})
 
 
 _KEPT = ("contexts", "candidates", "next_context", "now", "unseen", "earliest", "due", "suspect")

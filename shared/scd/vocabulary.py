@@ -1,7 +1,7 @@
 """Numbers symbols in the order in which they first appear, so that their names play no part in any verdict."""
 
 from collections.abc import Iterable, Mapping
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ Codes = NDArray[np.int32]
 
 _SMALL = 1 << 20  # integers from 0 up to here are looked up in an array
 _WORTH_AN_ARRAY = 64
+_WORTH_A_PREVIEW = 1024
 
 
 class Vocabulary:
@@ -29,6 +30,10 @@ class Vocabulary:
 
     def encode(self, columns: Mapping[str, Column]) -> list[Codes]:
         """The codes of discrete columns, by field. New symbols are added, or none if they would pass the limit."""
+        length = len(next(iter(columns.values())))
+        if not self.symbols and length > _WORTH_A_PREVIEW:
+            # Known symbols are looked up much faster than new ones, and most show early.
+            self.encode({field: column[: min(length // 16, MAX_SYMBOLS // 3)] for field, column in columns.items()})
         coded = [self._look_up(column) for column in columns.values()]
         if all(codes.min() >= 0 for codes in coded):
             return coded
@@ -69,13 +74,13 @@ class Vocabulary:
             self._codes_of_small = np.append(self._codes_of_small, np.full(missing, -1, np.int32))
         codes = self._codes_of_small.take(column)
         if codes.min() < 0:
-            unlisted = np.unique(column[codes < 0])
+            unlisted = np.flatnonzero(np.bincount(column[codes < 0]))
             self._codes_of_small[unlisted] = self._look_up_entries(unlisted.tolist())
             codes = self._codes_of_small.take(column)
         return codes
 
     def _look_up_entries(self, entries: list[Any]) -> Codes:
-        return np.fromiter(map(self.codes.get, entries, [-1] * len(entries)), np.int32, len(entries))
+        return np.fromiter(map(self.codes.get, entries, repeat(-1)), np.int32, len(entries))
 
 
 def _entries(column: Column) -> list[Any]:

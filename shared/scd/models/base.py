@@ -58,6 +58,8 @@ class Rules(NamedTuple):
     """The least number of steps between reviews of an open verdict."""
     review_growth: float = 1.5
     """Reviews come when the steps since the change have grown by this factor."""
+    return_growth: float = 1.0
+    """A further factor for returns, where the watch soon shows up a wrong one by itself."""
 
 
 class Model(ABC):

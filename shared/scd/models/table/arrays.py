@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.jit import inlined, lean
+from scd.jit import direct, inlined, lean
+from scd.limits import MAX_CONTEXTS
 
 MEMORY = 1 << 14
-LANES, LOCAL_LANES, TRACKERS = 8, 3, 2
+LANES, LOCAL_LANES, TRACKERS = 7, 3, 2
 ECHOES = 1 << 12
 BUCKETS = 16
 EXACT_REWARDS = 6
@@ -39,8 +40,10 @@ HEAD = _record(
     ("cells", "i8"),
     ("pairs", "i8"),
     ("cell_view", "i8"),
-    ("active", "i8"),
-    ("slots", "i8"),  # one past the highest slot in use
+    ("active", "u4"),
+    ("rival_count", "u4"),
+    ("rivals", "u4", MAX_CONTEXTS),  # the other stored contexts' slots
+    ("rival_evidence", "f8", MAX_CONTEXTS),
     ("history", "i8"),  # the episode's last three symbols, packed
     ("place", "i8"),
     ("epoch", "i8"),  # evidence from an earlier epoch counts as cleared
@@ -54,14 +57,18 @@ HEAD = _record(
     ("toll", "f8"),  # the share of its evidence that a challenger keeps from step to step
     ("most_ratio", "f8"),
     ("evidence", "f8"),
-    ("stored_weight", "f8"),
+    ("alarm_level", "f8"),
+    ("rival_weight", "f8"),
+    ("lane_weight", "f8"),
     ("lanes", "f8", LANES),
-    ("recent_pairs", "i8", 2),
+    ("last_pair", "i8"),
+    ("pair_before", "i8"),
     ("echo", "f8"),
     ("echo_level", "f8"),
     ("echo_excess", "f8"),
     ("echo_chances", "f8"),
-    ("echoes", "i4", ECHOES),
+    ("echoes", "u4", ECHOES),
+    ("echoed", "u1", ECHOES),
 )
 CELL = _record(
     ("key", "i8"),
@@ -69,19 +76,30 @@ CELL = _record(
     ("clock", "i8"),  # visits, which age the trackers
     ("epoch", "i8"),
     ("quiet_at", "i8"),
-    ("lanes", "f4", LOCAL_LANES),
-    ("tracked", "f4", TRACKERS),
-    ("run_gain", "f4"),  # what a learner that started afresh `run` visits ago has won since
+    ("lanes", "f8", LOCAL_LANES),
+    ("tracked", "f8", TRACKERS),
+    ("run_gain", "f8"),  # what a learner that started afresh `run` visits ago has won since
     ("run", "i4"),
     ("outcomes", "i4"),  # distinct ones seen here under any context
     ("mark", "i4"),  # scratch: 1 + its index among the cells of a run of steps
 )
 PAIR = _record(
-    ("key", "i8"), ("outcome", "i8"), ("clock", "i8"), ("tracked", "f4", TRACKERS), ("run", "i4"), ("cell", "i4")
+    ("key", "i8"), ("outcome", "i8"), ("clock", "i8"), ("tracked", "f8", TRACKERS), ("run", "i4"), ("cell", "u4")
 )
-ROW = _record(("total", "f8"), ("squares", "f8"), ("scale", "f4"), ("floor", "f4"), ("kinds", "i4"), ("bucket", "i4"))
+ROW = _record(
+    ("total", "f8"),
+    ("squares", "f8"),
+    ("kinds", "i4"),
+    # The rest follows from those three, and spares the loop its divisions.
+    ("bucket", "u4"),
+    ("scale", "f8"),
+    ("floor", "f8"),
+    ("per_visit", "f8"),
+    ("escape", "f4"),  # as of the latest visit
+    ("per_kind", "f4"),
+    ("restart_prior", "f4"),
+)
 SLOT = _record(
-    ("evidence", "f8"),
     ("stored", "i8"),
     ("strange", "f8"),  # escapes to an outcome that no context had seen
     ("familiar", "f8"),  # escapes to one that another context had
@@ -152,7 +170,7 @@ def table_of(parts: dict[str, Records], cells: int, pairs: int, slots: int, *, r
         # As bytes, since NumPy copies records field by field.
         source, target = part.view(f"V{part.itemsize}"), getattr(table, name).view(f"V{part.itemsize}")
         target[tuple(map(slice, part.shape))] = source
-    _index_all(table)
+    direct(_index_all)(table)
     return table
 
 
@@ -175,13 +193,13 @@ def _cell_entry(table: Table, key: int) -> int:
 def pair_entry(table: Table, key: int, outcome: int) -> int:
     """Where the index holds this pair, or would."""
     mask = table.index.shape[1] - 1
-    entry = mix(key, outcome) & mask
+    entry = np.uint32(mix(key, outcome) & mask)
     while table.index[1, entry]:
-        pair = table.pairs[table.index[1, entry] - 1]
+        pair = table.pairs[np.uint32(table.index[1, entry] - 1)]
         if pair.key == key and pair.outcome == outcome:
             break
-        entry = (entry + 1) & mask
-    return entry
+        entry = np.uint32((entry + 1) & mask)
+    return int(entry)
 
 
 @inlined

@@ -11,6 +11,7 @@ toward equal shares by as much as chance could explain their spread (James and S
 Learning only adds to sums, so that steps can be taken back.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -54,21 +55,23 @@ def predict(slot: Any, row: Any, count: float, outcomes: int, strange: bool) -> 
 
 
 @inlined
-def tally(row: Any, count: float, change: int) -> None:
+def tally(slot: Any, row: Any, count: float, change: int) -> None:
     """Add or take back one visit to a row, of an outcome that has `count` others."""
-    row.total += change
+    row.total = total = row.total + change
     row.squares += change * (2 * count + 1)
     if count == 0:
         row.kinds += change
-    if row.kinds == 0:
-        row.bucket = 0
-        return
-    kinds, total = row.kinds, row.total
-    repeats = min(int(total) - kinds, len(_REPEAT_BUCKETS) - 1)
-    row.bucket = _KIND_BUCKETS[min(kinds, len(_KIND_BUCKETS) - 1)] * BUCKETS + _REPEAT_BUCKETS[repeats]
+        if row.kinds == 0:
+            row.bucket = row.per_visit = 0
+            return
+        row.per_kind, row.restart_prior = 1 / row.kinds, 1 + 0.5 * math.sqrt(row.kinds)
+    kinds, per_visit = row.kinds, 1 / total
+    repeats = np.uint32(min(int(total) - kinds, len(_REPEAT_BUCKETS) - 1))
+    row.bucket = _KIND_BUCKETS[np.uint32(min(kinds, len(_KIND_BUCKETS) - 1))] * BUCKETS + _REPEAT_BUCKETS[repeats]
     expected, spread = (kinds - 1) * (total - kinds), kinds * row.squares - total * total
-    shrink = expected / spread if spread > expected else 1.0
-    row.scale, row.floor = (1 - shrink) / total, shrink / kinds
+    shrink = min(1.0, (expected + 1e-9) / (spread + 1e-9))
+    row.scale, row.floor, row.per_visit = (1 - shrink) * per_visit, shrink * row.per_kind, per_visit
+    row.escape = escape_chance(slot, row)
 
 
 @inlined
@@ -87,11 +90,11 @@ def note_visit(slot: Any, row: Any, escaped: bool, change: int) -> None:
         if escaped:
             slot.novel[row.bucket] += change
         else:
-            slot.exposure[row.bucket] += change / row.total
-        kinds = row.bucket // BUCKETS
+            slot.exposure[row.bucket] += change * row.per_visit
+        kinds = np.uint32(row.bucket // BUCKETS)
         slot.updates[kinds] += 1
-        if escaped or slot.updates[kinds] < 32 or slot.updates[kinds] % 32 == 0:
-            refresh_novelty(slot, kinds)
+        if escaped or (slot.updates[kinds] < 1024 and slot.updates[kinds] & 7 == 0) or slot.updates[kinds] & 127 == 0:
+            refresh_novelty(slot, np.int64(kinds))
 
 
 @lean
@@ -109,16 +112,13 @@ def refresh_novelty(slot: Any, kinds: int) -> None:
 
 @inlined
 def teach(table: Table, owner: int, step: Any) -> None:
-    slot, row, count = (
-        table.slots[owner],
-        table.rows[table.pairs[step.pair].cell, owner],
-        table.counts[step.pair, owner],
-    )
+    pair, owner = np.uint32(step.pair), np.uint32(owner)
+    slot, row, count = table.slots[owner], table.rows[table.pairs[pair].cell, owner], table.counts[pair, owner]
     note_visit(slot, row, count == 0, 1)
     if count == 0:
         note_escape(slot, row, step, 1)
-    tally(row, count, 1)
-    table.counts[step.pair, owner] = count + 1
+    tally(slot, row, count, 1)
+    table.counts[pair, owner] = count + 1
 
 
 @inlined
@@ -154,7 +154,7 @@ def unlearn(table: Table, owner: int, start: int, stop: int) -> None:
         if trains(step) and table.counts[step.pair, owner] > 0:
             row, count = table.rows[table.pairs[step.pair].cell, owner], table.counts[step.pair, owner] - 1
             table.counts[step.pair, owner] = count
-            tally(row, count, -1)
+            tally(slot, row, count, -1)
             if count == 0:
                 note_escape(slot, row, step, -1)
             note_visit(slot, row, count == 0, -1)

@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from scd.jit import direct
 from scd.layout import Layout
 from scd.limits import MAX_CONTEXTS
 from scd.models.base import NEVER, Floats, Model, Rules, State, Weighing
-from scd.models.table import contexts, watch, weigh
+from scd.models.table import challengers, contexts, echoes, watch, weigh
 from scd.models.table.arrays import MEMORY, SCRATCH, Records, Table, empty_table, filled_parts, table_of
 from scd.settings import Settings
 from scd.verdicts import Region
@@ -51,43 +50,35 @@ class TableModel(Model):
         self.rewards = "rewards" in layout.columns
         self.log_patience = math.log(settings.false_alarm_every)
         self._gains = Gains(np.zeros(0, np.int64), np.zeros((0, 0)), [])
+        self._watch_step: Callable[[Table, int, int, int, float, int], float] = self._watch_first_step
         self._start_table(view, slots=4)
 
     def _start_table(self, view: int, slots: int) -> None:
         self._use(empty_table(64, 256, slots, rewards=self.rewards))
-        for name, value in {
-            "cell_view": view,
-            "log_patience": self.log_patience,
-            "temper": 1,
-            "toll": 1,
-            "most_ratio": math.inf,
-            "epoch": 1,
-        }.items():
-            self.head[name] = value
+        self.head["cell_view"], self.head["log_patience"] = view, self.log_patience
+        direct(echoes.measure)(self.table)
         self.head["review_at"], self.head["growing"], self.head["echo_level"] = NEVER, True, math.inf
-        contexts.reset_scratch(self.table)
+        direct(contexts.reset_scratch)(self.table)
         for slot in self.slot_of.values():
-            contexts.inherit(self.table, slot, SCRATCH)
-        self._activate_slot(min(self.slot_of.values()))
+            direct(contexts.inherit)(self.table, slot, SCRATCH)
+        self.activate(next(iter(self.slot_of)), afresh=True)
 
     def _use(self, table: Table) -> None:
         self.table, self.head = table, table.head[0]
         self._steps = table.head["steps"].data
         self._set_rules()
 
-    @cached_property
-    def _watch_step(self) -> Callable[[Table, int, int, int, float, int], float]:
-        return direct(watch.watch_step, self.table, 0, 0, 0, 0.0, 0)
-
     def _set_rules(self) -> None:
+        self._ruled_cells = int(self.head["cells"])
         self.rules = Rules(
             memory=MEMORY - 1,
-            settle=_VISITS_TO_SETTLE * max(4, int(self.head["cells"])),
+            settle=_VISITS_TO_SETTLE * max(4, self._ruled_cells),
             contexts=min(MAX_CONTEXTS, _MOST_COUNTS // len(self.table.pairs) - 1),
             additive=True,
             patience=3,
             certain=9.0,
             review_growth=2.0,
+            return_growth=3.0,
         )
 
     @property
@@ -104,11 +95,16 @@ class TableModel(Model):
 
     def watch(self, rows: Rows, start: int, stop: int, scores: Floats) -> int:
         while True:
-            taken = watch.watch(self.table, *rows, start, stop, scores)
+            taken = direct(watch.watch)(self.table, *rows, start, stop, scores)
             if taken > start and (taken == stop or scores[taken - 1] >= 1):
                 return taken
             self._care()
             start = taken
+
+    def _watch_first_step(self, *arguments: Any) -> float:
+        score = watch.watch_step(*arguments)
+        self._watch_step = direct(watch.watch_step)
+        return score
 
     def _care(self) -> None:
         """Make room in a full table, if its limits allow. Past them, steps with new outcomes are passed over."""
@@ -130,15 +126,16 @@ class TableModel(Model):
         steps = self.steps
         start = max(earliest, steps - 4 * (steps - int(self.head["suspect_from"])) - 32)
         cells, work = np.empty(steps - start, np.int64), np.zeros((3, steps - start + len(self.table.slots)))
-        return weigh.place(self.table, start, cells, work)
+        return direct(weigh.place)(self.table, start, cells, work)
 
     def weigh(self, start: int, stop: int, contexts: Sequence[int]) -> Weighing:
-        self._set_rules()
+        if self.head["cells"] != self._ruled_cells:
+            self._set_rules()
         count, most_cells = len(contexts), min(stop - start, len(self.table.cells))
         owners = np.array([self.slot_of[context] for context in contexts])
         cells, work = np.empty(most_cells, np.int64), np.zeros((weigh.PRIORS + 1 + count, most_cells))
         totals = np.zeros((4, count + weigh.PRIORS))
-        found, new = weigh.weigh(self.table, start, stop, owners, cells, work, totals)
+        found, new = direct(weigh.weigh)(self.table, start, stop, owners, cells, work, totals)
         self._gains = Gains(cells[:found], work[-count:, :found], list(contexts))
         return Weighing(totals[0, :count], totals[1, :count], new)
 
@@ -178,29 +175,20 @@ class TableModel(Model):
             base = None  # its other cells may differ too, by less than bursts hide
         if base is not None:
             self.table.cells["mark"][self._gains.cells[self._gains_over(base) > 1]] = 1
-        contexts.inherit(self.table, slot, SCRATCH if base is None else self.slot_of[base])
+        direct(contexts.inherit)(self.table, slot, SCRATCH if base is None else self.slot_of[base])
         self.learn(context, start, stop)
 
     def learn(self, context: int, start: int, stop: int) -> None:
-        contexts.learn(self.table, self.slot_of[context], start, stop)
+        direct(contexts.learn)(self.table, self.slot_of[context], start, stop)
 
     def unlearn(self, context: int, start: int, stop: int) -> None:
-        contexts.unlearn(self.table, self.slot_of[context], start, stop)
+        direct(contexts.unlearn)(self.table, self.slot_of[context], start, stop)
 
     def drop(self, context: int) -> None:
         self.table.slots["stored"][self.slot_of.pop(context)] = False
 
     def activate(self, context: int, *, afresh: bool) -> None:
-        self._activate_slot(self.slot_of[context])
-        if afresh:
-            watch.clear_evidence(self.table)
-        else:
-            watch.lower_evidence(self.table, _DISMISSED)
-
-    def _activate_slot(self, slot: int) -> None:
-        others = len(self.slot_of) - 1
-        self.head["active"], self.head["slots"] = slot, max(self.slot_of.values()) + 1
-        self.head["stored_weight"] = 0.5 / others if others else 0.0
+        direct(challengers.activate)(self.table, self.slot_of[context], afresh, _DISMISSED)
 
     @property
     def nbytes(self) -> int:

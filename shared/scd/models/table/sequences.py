@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from scd.jit import direct
 from scd.layout import Layout
 from scd.models.base import NEVER, State
-from scd.models.table import watch
+from scd.models.table import challengers, watch
 from scd.models.table.arrays import CODE_BITS, CODE_MASK, MEMORY, NOBODY, PLACE, STEP, Records
 from scd.models.table.model import Rows, TableModel
 from scd.models.table.views import best_view
@@ -89,21 +90,20 @@ class SequenceModel(TableModel):
         self.head["steps"] = oldest
         for run in np.split(recent, np.flatnonzero(np.diff(recent["owner"])) + 1):
             self._replay(run, int(run["owner"][0]))
-        self._activate_slot(active)
+        direct(challengers.activate)(self.table, active, False, 1.0)
 
     def _replay(self, run: Records, slot: int) -> None:
         """An alarm on the way is held back, to sound at the next step."""
         stored = slot in self.slot_of.values()
-        if stored:
-            self._activate_slot(slot)
-        watch.clear_evidence(self.table)
+        active = slot if stored else int(self.head["active"])
+        direct(challengers.activate)(self.table, active, True, 1.0)
         rows = Rows(run["symbol"].copy()[None], _NO_REWARDS, run["flags"] | np.uint8(0 if stored else PROBING))
         scores, taken, held_from = np.empty(len(run)), 0, 0
         while taken < len(run):
             taken = super().watch(rows, taken, len(run), scores)
             if scores[taken - 1] >= 1:
                 held_from = held_from or self.head["suspect_from"] + 1
-                watch.lower_evidence(self.table, 1e-3)
+                direct(challengers.activate)(self.table, active, False, 1e-3)
         self.head["held_from"] = held_from
 
     def _recall(self, start: int, stop: int) -> Records:

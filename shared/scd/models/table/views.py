@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.jit import inlined, lean
+from scd.jit import direct, inlined, lean
 from scd.models.base import Floats
 from scd.models.table.arrays import MEMORY, PLACE, Table, mix
 from scd.models.table.watch import cell_key, next_history
@@ -21,7 +21,7 @@ def best_view(table: Table, start: int, alphabet: int, *, deeper_only: bool) -> 
     steps, present = table.head[["steps", "cell_view"]].item()
     counters = np.empty((4 << (steps - start).bit_length(), 2), np.int64)
     fits, pairs = np.zeros((2, PLACE + 1))
-    _fit_views(table, start, alphabet, counters, fits, pairs)
+    direct(_fit_views)(table, start, alphabet, counters, fits, pairs)
     # A view that spreads the steps thinly is slow to learn each new context, and has to be much better to pay.
     fits *= 1 + _THIN_HANDICAP * pairs / (steps - start)
     # With few symbols, order 1 costs little and sees changes that leave the frequencies as they were.
@@ -58,7 +58,7 @@ def _fit_views(
             step = table.ring[time % MEMORY]
             symbol, flags = np.int64(step.symbol), np.int64(step.flags)
             key = cell_key(view, history, place) * 2
-            visits, count = _count(counters, key, -2), _count(counters, key, 2 * (2 * symbol + (flags & TERMINATED)))
+            visits, count = _count(counters, key, -2), _count(counters, key, 2 * symbol)
             pairs[view] += count == 0
             peaked *= (count + 0.2 / alphabet) / (visits + 0.2)
             loose *= (count + 3 / alphabet) / (visits + 3)

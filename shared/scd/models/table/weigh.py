@@ -85,12 +85,11 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
         row.total += 1
         table.counts[step.pair, SCRATCH] += 1
         gain = max(whole_sparse, whole_flat, whole_near, part - 1)
-        for other in range(1, head.slots):
-            slot, their_row = table.slots[other], table.rows[cell, other]
-            if slot.stored and other != head.active:
-                theirs = predict(slot, their_row, table.counts[step.pair, other], step.outcomes, step.strange)
-                stored[other] += math.log(theirs / step.chance)
-                gain = max(gain, stored[other])
+        for rival in head.rivals[: head.rival_count]:
+            slot, their_row = table.slots[rival], table.rows[cell, rival]
+            theirs = predict(slot, their_row, table.counts[step.pair, rival], step.outcomes, step.strange)
+            stored[rival] += math.log(theirs / step.chance)
+            gain = max(gain, stored[rival])
         if gain > best_gain:
             best_gain, best_start = gain, time
     for time in range(earliest, head.steps):
