@@ -16,6 +16,8 @@ from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_entry_points: dict[Any, Any] = {}
+
 
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call. It releases the GIL, and divides as NumPy does."""
@@ -37,8 +39,11 @@ def direct(function: Function) -> Function:
 
     Only for a kernel that is always given the same types and layouts. Until its first call there is no such short cut.
     """
-    compiled = getattr(function, "overloads", {})
-    return cast(Function, next(iter(compiled.values())).entry_point) if len(compiled) == 1 else function
+    if (entry_point := _entry_points.get(function)) is None:
+        if len(compiled := getattr(function, "overloads", {})) != 1:
+            return function
+        entry_point = _entry_points[function] = next(iter(compiled.values())).entry_point
+    return entry_point  # type: ignore[no-any-return]
 
 
 def _compile(function: Function, **options: bool) -> Function:
