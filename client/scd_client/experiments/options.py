@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from scd.errors import InvalidInput
 from scd_client.agents.loop import Agent, Run
 from scd_client.agents.sources import Source
 from scd_client.experiments.base import Detectors, Experiment, Results, Trial, grouped
@@ -30,6 +31,8 @@ class Options(Experiment):
     relative: ClassVar[Mapping[str, str]] = {"steps_a_move": "flat", "backups_a_move": "flat"}
 
     def agent(self, trial: Trial, detectors: Detectors) -> Agent:
+        if trial.options["moves"] < 1:
+            raise InvalidInput(f"must be at least 1, not {trial.options['moves']}", "moves")
         plan, random = _plan(trial)
         maps = [plan.grid, *moved_goals(plan.grid, trial.options["moves"], random, far=False)]
         cells = plan.grid.walls.size

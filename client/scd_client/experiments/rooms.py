@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from math import ceil
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
+from scd.errors import InvalidInput
 from scd_client.agents.loop import Agent, Run
 from scd_client.experiments.base import Detectors, Experiment, Results, Trial, grouped
 from scd_client.experiments.scoring import detection, world_name
@@ -27,13 +27,17 @@ UNTOLD = ("single", "repairing", "union", "oracle")
 def schedule(scenario: str, seed: int, options: Mapping[str, Any]) -> Scheduled:
     """The same seed gives every agent the same maps and switching points."""
     random, episodes = np.random.default_rng([seed, 0]), options["episodes"]
+    if episodes < 1:
+        raise InvalidInput(f"must be at least 1, not {episodes}", "episodes")
     size, rooms = (100, 5) if scenario == "large" else (21, 3)
     if options["map"]:
         segments = scenarios.from_files(options["map"].split(","), episodes, random)
     else:
         segments = scenarios.generated(scenario, options["size"] or size, options["rooms"] or rooms, episodes, random)
     if options["uneven"]:
-        segments = [replace(each, episodes=ceil(episodes * random.uniform(0.5, 1.5))) for each in segments]
+        shifts = [0, *random.integers(-(episodes // 4), episodes // 4 + 1, len(segments) - 1), 0]
+        lengths = episodes + np.diff(shifts)
+        segments = [replace(each, episodes=length) for each, length in zip(segments, lengths.tolist(), strict=True)]
     if options["mid_episode"]:
         segments = [replace(each, delay=int(random.integers(each.setting.distance))) for each in segments]
     world = GridWorld(segments[0].setting, slip=SLIP if scenario == "slip" else 0, epsilon=options["epsilon"])
@@ -86,13 +90,24 @@ class Rooms(Experiment):
         from scd_client.experiments import plots
 
         for scenario, runs in grouped(results):
-            (axes,) = plots.panels()
-            plots.curves(axes, runs, itemgetter("steps"), "steps to the goal")
-            axes.set_yscale("log")
-            plots.save(axes, folder / f"{scenario}-steps.png")
+            above, below = plots.panels(2, size=(10, 7), sharex=True)
+            plots.curves(above, runs, itemgetter("steps"), "steps to the goal")
+            above.set(xlabel="", yscale="log")
+            totals = {agent: list(map(_with_totals, seeds)) for agent, seeds in runs.items()}
+            plots.curves(below, totals, itemgetter("total"), "avoidable steps since the first change")
+            if "repairing" in totals:
+                # Agents that get trapped would flatten the rest.
+                most = 1.6 * np.mean([run.episodes[-1]["total"] for run in totals["repairing"]])
+                below.set_ylim(0, min(max(most, 1), below.get_ylim()[1]))
+            plots.save(above, folder / f"{scenario}-steps.png")
         for trial, run in {(trial.scenario, trial.agent): (trial, run) for trial, run in reversed(results)}.values():
             if trial.agent not in UNTOLD:
                 _plot_maps(trial, run, folder / f"{trial.scenario}-{trial.agent}-maps.png")
+
+
+def _with_totals(run: Run) -> Run:
+    totals = accumulate(row["avoidable_steps"] if row["segment"] else 0 for row in run.episodes)
+    return replace(run, episodes=[row | {"total": total} for row, total in zip(run.episodes, totals, strict=True)])
 
 
 def _view(agent: Agent) -> dict[str, Any]:

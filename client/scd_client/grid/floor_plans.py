@@ -68,7 +68,7 @@ class FloorPlan:
             if door is None or to_start[door] + to_goal[door] > self.grid.distance:
                 continue
             closed = self._with_door(index, None)
-            if self.grid.distance < closed.grid.distance < np.inf:
+            if self.grid.distance < closed.grid.distance and (moved or closed.grid.distance < np.inf):
                 others = [cell for cell in self.partitions[index] if cell != self.doors[index]]
                 return self._with_door(index, others[random.integers(len(others))]) if moved else closed
         return None

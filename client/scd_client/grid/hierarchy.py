@@ -79,10 +79,13 @@ class Hierarchical(PrioritizedSweeping):
         mind["stale"] |= self.knowledge.places["outdated"].any()
 
     def _graph(self) -> Graph:
-        """Joins two states if a move is known to lead from one to the other."""
-        targets = self.moves["target"]
-        states, actions = np.nonzero((targets != NONE) & (targets != np.arange(self.states)[:, None]))
-        return nx.Graph(list(zip(states.tolist(), targets[states, actions].tolist(), strict=True)))
+        """Joins two states if a move leads from one to the other. It leaves out the states that a move used to lead
+        to and no longer does: they have been walled up, so nothing will correct the model's moves out of them."""
+        targets, walls = self.moves["target"], self._walls()
+        states, actions = np.nonzero((targets != NONE) & ~walls)
+        graph: Graph = nx.Graph(list(zip(states.tolist(), targets[states, actions].tolist(), strict=True)))
+        graph.remove_nodes_from(self.knowledge.moves["worked"][walls].tolist())
+        return graph
 
     def _adopt(self, subgoals: set[int]) -> None:
         """Only the options in the rooms beside a subgoal that comes or goes are learned again."""

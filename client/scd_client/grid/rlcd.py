@@ -3,7 +3,6 @@
 import numpy as np
 
 from scd.steps import Batch
-from scd_client.agents.memory import ContextMemory, L
 from scd_client.agents.sources import Memory, Source, announce
 from scd_client.grid.kernels import quality
 from scd_client.grid.learners import checked_steps
@@ -32,16 +31,9 @@ class RLCD(Source):
         self._judge = np.array([(memory, rho, omega, least_quality, np.inf, -np.inf, 0, 1)], quality.JUDGE)
         self.traces = np.zeros(most_models)
 
-    def memory_for(self, learner: L) -> ContextMemory[L]:
-        """A learner believes a single step, so those that it took while the trace fell are taken back."""
-        return ContextMemory(learner, margin=MARGIN, seeding=False)
-
     def hear(self, memory: Memory, steps: Batch) -> None:
         columns, row = checked_steps(steps, *self._pairs.shape[1:]), 0
         while row < len(steps):
             row = quality.watch(self._pairs, self.traces, self._judge, *columns, row)
             if (active := int(self._judge["active"][0])) != memory.context:
                 announce(memory, active, at=memory.steps - len(steps) + row - 1)
-
-
-MARGIN = 20

@@ -12,7 +12,7 @@ from scd_client.worlds.schedule import Segment
 SCENARIOS = ("walls", "doors", "goal", "reopen", "slip", "large")
 A, B, C, A_ALTERED = range(4)
 _ORDER = (A, B, A, C, B, A_ALTERED, C, A, B, A_ALTERED)
-_ATTEMPTS = 1000
+_ATTEMPTS = 50
 
 
 def generated(scenario: str, size: int, rooms: int, episodes: int, random: np.random.Generator) -> list[Segment]:
@@ -47,9 +47,10 @@ def from_files(paths: Sequence[str], episodes: int, random: np.random.Generator)
 def _with_a_door_altered(
     size: int, rooms: int, random: np.random.Generator, moved: bool
 ) -> tuple[FloorPlan, FloorPlan]:
-    for _ in range(_ATTEMPTS if rooms > 1 else 1):
+    """Few rooms may leave no way round a closed door, and then it is moved."""
+    for attempt in range(2 * _ATTEMPTS if rooms > 1 else 1):
         plan = FloorPlan.generate(size, size, rooms, random)
-        if altered := plan.with_door_closed(random, moved=moved):
+        if altered := plan.with_door_closed(random, moved=moved or attempt >= _ATTEMPTS):
             return plan, altered
     raise InvalidInput(f"no map of {rooms} by {rooms} rooms was found in which one door matters", "rooms")
 

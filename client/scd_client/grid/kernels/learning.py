@@ -120,7 +120,7 @@ def borrow(model: Model, other: Model) -> None:
             mine, theirs = model.links[index], other.links[index]
             if (mine.target == NONE or mine.target == state) and theirs.target != NONE and theirs.target != state:
                 retarget(model, index, theirs.target)
-                mine.doubted = False
+                mine.doubted, model.moves[state, mine.action].worked = False, theirs.target
     model.mind[0].stale = True
 
 

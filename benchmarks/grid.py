@@ -1,0 +1,46 @@
+"""Whole ten-segment runs in 100x100 rooms, beside as many steps of Gymnasium's FrozenLake."""
+
+import time
+
+import gymnasium as gym
+import numpy as np
+
+from scd_client.experiments.rooms import Rooms
+from scd_client.experiments.runner import plan, play
+
+TARGET = 2
+ROUNDS = 3
+
+
+def lake_seconds(steps):
+    world, actions = gym.make("FrozenLake-v1"), np.random.default_rng(0).integers(4, size=steps).tolist()
+    world.reset(seed=0)
+    start = time.process_time()
+    for action in actions:
+        _, _, terminated, truncated, _ = world.step(action)
+        if terminated or truncated:
+            world.reset()
+    return time.process_time() - start
+
+
+def timed_run(scenario, agent, seed, check_every=None):
+    """Its seconds, making the maps included, and its steps."""
+    (trial,) = plan(Rooms(), [seed], [scenario], [agent], check_every)
+    start = time.process_time()
+    run = play(Rooms(), trial)
+    return time.process_time() - start, sum(row["steps"] for row in run.episodes)
+
+
+def main():
+    timed_run("walls", "verdicts", 0)
+    print(f"{'agent':12}{'check_every':>12}{'steps':>10}{'seconds':>9}{'FrozenLake':>12}{'ratio':>7}")
+    default = Rooms.check_every
+    for agent, check_every in (("repairing", default), ("verdicts", 4), ("verdicts", default), ("verdicts", 64)):
+        seconds, steps = min(timed_run("large", agent, 0, check_every) for _ in range(ROUNDS))
+        peer = min(lake_seconds(steps) for _ in range(ROUNDS))
+        target = f"  (target: at most {TARGET})" if (agent, check_every) == ("verdicts", default) else ""
+        print(f"{agent:12}{check_every:12}{steps:10,}{seconds:9.2f}{peer:12.2f}{seconds / peer:7.2f}{target}")
+
+
+if __name__ == "__main__":
+    main()
