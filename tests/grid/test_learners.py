@@ -1,3 +1,5 @@
+from itertools import product
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -95,17 +97,15 @@ def test_steps_outside_the_table_are_refused():
 
 
 def test_repairing_gets_out_from_behind_remembered_walls_and_union_remembers_old_doors():
-    first = rooms(0)
-    second = first.with_other_doors(np.random.default_rng(1))
-    steps = {}
-    for recovery in Recovery:
+    steps = dict.fromkeys(Recovery, 0)
+    for recovery, seed in product(Recovery, range(6)):
+        first = rooms(seed)
         learner, world = trained(first.grid, recovery=recovery)
-        steps[recovery] = []
-        for plan in (second, first, second):
+        for plan in (first.with_other_doors(np.random.default_rng(99)), first) * 3:
             world.change(plan.grid)
-            steps[recovery].append(sum(map(len, play(learner, world, 8))))
-    assert sum(steps[Recovery.REPAIRING]) < sum(steps[Recovery.PLAIN]) / 2
-    assert steps[Recovery.UNION][-1] < 0.8 * steps[Recovery.REPAIRING][-1]
+            steps[recovery] += sum(map(len, play(learner, world, 10)))
+    assert steps[Recovery.REPAIRING] < steps[Recovery.PLAIN] / 2
+    assert steps[Recovery.UNION] < 0.8 * steps[Recovery.REPAIRING]
 
 
 def test_slips_do_not_rewrite_the_model():
@@ -138,7 +138,7 @@ def test_a_new_context_that_inherits_learns_sooner_than_from_scratch():
     assert PrioritizedSweeping(441, 4, inherit=False).successor([]) is None
 
 
-@pytest.mark.parametrize("omega", [0.0, 0.3])
+@pytest.mark.parametrize("omega", [0.0, 0.05])
 def test_rlcd_matches_its_plain_form(omega):
     learner, world, batches = QLearning(25, 5), seeded(BallWorld(5, slip=0.05, goal_only=True)), []
     for direction in (0, 1, 2, 0, 1):

@@ -81,9 +81,9 @@ class TabularLearner(Learner):
     def follow(self, world: gym.Env[Any, Any], tape: Tape, stop: int, epsilon: float = 0.0) -> None:
         """As `advance`, greedily and without learning."""
         if self._fits(world):
-            self._run(world, tape, stop, float(epsilon), learning=False)
+            self._run(world, tape, stop, epsilon, learning=False)
         else:
-            tape.play(world, stop, lambda state: self._choose(self._checked(state), float(epsilon), learning=False))
+            tape.play(world, stop, lambda state: self._choose(self._checked(state), epsilon, learning=False))
 
     def replay(self, steps: Batch) -> None:
         self._kernels.replay(self.knowledge, *checked_steps(steps, self.states, self.actions), steps.flags)
@@ -91,7 +91,7 @@ class TabularLearner(Learner):
             self.epsilon *= self.decay
 
     def _choose(self, state: int, epsilon: float, *, learning: bool) -> int:
-        return int(self._kernels.choose(self.knowledge, state, epsilon, self._dice))
+        return int(self._kernels.choose(self.knowledge, state, float(epsilon), self._dice))
 
     def _end_episode(self) -> None:
         self.epsilon *= self.decay
@@ -103,7 +103,7 @@ class TabularLearner(Learner):
         tape.reserve(stop)
         columns = tape.states, tape.actions, tape.rewards, tape.flags
         tape.size = self._kernels.advance(
-            self.knowledge, world.table, *columns, tape.size, stop, epsilon, learning, self._dice
+            self.knowledge, world.table, *columns, tape.size, stop, float(epsilon), learning, self._dice
         )
         return tape.ended
 
