@@ -12,6 +12,8 @@ from scd.models.dynamics.history import FLAGS, STEP, TRAJECTORY, History
 from scd.models.dynamics.prediction import Fit
 from scd.steps import PROBING
 
+MEMORY = 2048
+"""How many steps a verdict stays open, and so how many wait before they are passed over."""
 CAPACITY = 3072
 SNIPPET = 12
 """Exemplars are kept in short runs along a trajectory, which show how one step's error carries into the next."""
@@ -23,6 +25,8 @@ class Context:
         self.exemplars = history.run(0, 0).copy()
         self.boxes = np.zeros((0, 2, history.states))
         """Where the context differs from its base, if it has one."""
+        self.is_patchy = False
+        """Whether it differs from another context on only some steps."""
         self.fit: Fit | None = None
         self.born = self.waiting = self.stop = waiting
         """The steps from `waiting` to `stop` are this context's, but not yet among its exemplars."""
@@ -30,17 +34,32 @@ class Context:
         """How many steps it has been given: before `waiting`, and when it was last fitted."""
 
     @property
+    def backlog(self) -> int:
+        return self.stop - self.waiting
+
+    @property
     def lag(self) -> int:
         """The latest steps are left waiting, since a change among them may not have been noticed yet."""
-        return min(96, (self.taught + self.stop - self.waiting) // 4)
+        return min(96, (self.taught + self.backlog) // 4)
+
+    @property
+    def is_tentative(self) -> bool:
+        """Whether it has seen little of the very part that sets it apart, which will still surprise it."""
+        return self.is_patchy and self.taught + self.backlog < MEMORY
 
     @property
     def nbytes(self) -> int:
         return 2 * self.exemplars.nbytes  # the fit is never much larger
 
-    def has_outgrown_fit(self) -> bool:
+    def next_check(self) -> int:
+        return self.stop + min(max((self.taught + self.backlog) // 6, 8), 256)
+
+    def would_learn(self, news: float) -> bool:
+        """Whether a new fit is worth its cost, given how many recent steps were unfamiliar or surprising."""
+        if news >= min(32 + self.taught / 100, 200) and self.backlog >= 2 * self.lag:
+            return True
         growth = 1.5 if self.fitted < 600 else 2.0 if len(self.exemplars) < CAPACITY else 4.0
-        return self.taught + self.stop - self.waiting - self.lag >= max(growth * self.fitted, self._least)
+        return self.taught + self.backlog - self.lag >= max(growth * self.fitted, self._least)
 
     def absorb(self) -> None:
         """Make exemplars of the waiting steps, and fit again."""
@@ -96,7 +115,7 @@ class Context:
         return np.minimum(rows, len(self.exemplars) - 1)
 
     def state(self) -> State:
-        counts = [self.born, self.waiting, self.stop, self.taught, self.fitted]
+        counts = [self.born, self.waiting, self.stop, self.taught, self.fitted, self.is_patchy]
         return {
             "exemplars": self.exemplars,
             "boxes": self.boxes,
@@ -109,7 +128,7 @@ class Context:
         context = cls(history)
         context.exemplars, context.boxes = np.array(state["exemplars"]), np.array(state["boxes"])
         context.fit = Fit(**{name: np.array(part) for name, part in state["fit"].items()}) if state["fit"] else None
-        context.born, context.waiting, context.stop, context.taught, context.fitted = state["counts"]
+        context.born, context.waiting, context.stop, context.taught, context.fitted, context.is_patchy = state["counts"]
         return context
 
 

@@ -23,6 +23,8 @@ from scd.models.dynamics.prediction import BIAS, DECAY, ECHO, FOLLOWED, IS_STEAD
 
 CAP = 2.4
 """The most nats that one step can give, so that no short burst of outliers raises an alarm."""
+LOSS_CAP = 1.2
+"""The most that one step can take away, so that it cannot undo several others."""
 LOCAL_SHARE = 0.8
 """Local challengers rest on fewer exemplars, and their evidence is discounted."""
 WIDER, RARE, UP, DOWN, LOCAL = 0, 1, 2, 3, 4
@@ -172,6 +174,6 @@ def _shifted(z: float, slack: float, shift: float) -> float:
 @inlined
 def _add(sums: Floats, challenger: int, ratio: float, trust: float, share: float) -> float:
     """A step in a place that the context hardly knows counts for little, either way."""
-    gain = min(max(ratio, ratio * trust), CAP * min(5 * trust, 0.25 + 0.75 * trust))
+    gain = min(max(ratio, max(ratio, -LOSS_CAP) * trust), CAP * min(5 * trust, 0.25 + 0.75 * trust))
     sums[challenger] = total = max(0.0, sums[challenger] + share * gain)
     return total

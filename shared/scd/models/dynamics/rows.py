@@ -39,8 +39,7 @@ class Rows:
 
     def write(
         self,
-        rows: Floats,
-        at: int,
+        row: Floats,
         state: Any,
         action: Any,
         reward: Any,
@@ -49,8 +48,8 @@ class Rows:
         truncated: bool,
         probing: bool,
     ) -> bool:
-        """Put one unchecked step into `rows[at]`. False if it is not plainly sound."""
-        states, inputs, row = self._states, self.inputs, rows[at]
+        """Put one unchecked step into `row`. False if it is not plainly sound."""
+        states, inputs = self._states, self.inputs
         if not self._actions:
             action = self.vocabulary.codes.get(action) if type(action) is str else None
         if not (_fits(state, states) and _fits(action, inputs - states) and _fits(next_state, states)):
