@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
+import networkx as nx
 import numpy as np
 
 from scd.errors import InvalidInput, LimitExceeded
@@ -43,6 +44,11 @@ class FloorPlan:
         )
         return cls((height, width), partitions, (), (rows, columns)).with_other_doors(random)
 
+    @property
+    def rooms(self) -> int:
+        """Along a side."""
+        return len(self.lines[0]) + 1
+
     @cached_property
     def grid(self) -> GridMap:
         walls = np.zeros(self.shape, bool)
@@ -53,12 +59,18 @@ class FloorPlan:
     def with_other_doors(self, random: np.random.Generator) -> Self:
         """A door at random in each partition, but for up to a quarter. With a door in all, every staircase of rooms
         would be a shortest way, and no single door would matter."""
-        plan = replace(self, doors=tuple(cells[random.integers(len(cells))] for cells in self.partitions))
-        for index in random.permutation(len(plan.doors))[: len(plan.doors) // 4]:
-            fewer = plan._with_door(index, None)
-            if np.isfinite(fewer.grid.dynamics.distances[~fewer.grid.walls.ravel()]).all():
-                plan = fewer
-        return plan
+        doors: list[int | None] = [cells[random.integers(len(cells))] for cells in self.partitions]
+        # The rooms that each partition parts: first those above and below one, then those beside one.
+        above = [((wall, along), (wall + 1, along)) for wall, along in np.ndindex(self.rooms - 1, self.rooms)]
+        parted = above + [(one[::-1], other[::-1]) for one, other in above]
+        graph = nx.Graph(parted)
+        for index in random.permutation(len(doors))[: len(doors) // 4]:
+            graph.remove_edge(*parted[index])
+            if nx.has_path(graph, *parted[index]):
+                doors[index] = None
+            else:
+                graph.add_edge(*parted[index])
+        return replace(self, doors=tuple(doors))
 
     def with_door_closed(self, random: np.random.Generator, *, moved: bool = False) -> Self | None:
         """Close a door that every shortest way passes, if there is one. With `moved`, open another in its wall."""

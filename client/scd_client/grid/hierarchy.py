@@ -55,24 +55,23 @@ class Hierarchical(PrioritizedSweeping):
     def advance(self, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
         super().advance(world, tape, stop)
         # A long search comes upon rooms that the options leave out, and would lead away from.
-        if self._counts and tape.size - self._reviewed_at >= self.states:
-            self._reviewed_at = tape.size
+        if self._counts and self.knowledge.mind["clock"][0] - self._reviewed_at >= self.states:
             self._review()
 
     def _end_episode(self) -> None:
         super()._end_episode()
-        self._reviewed_at = 0
         self._review()
 
     def _review(self) -> None:
         mind = self.knowledge.mind[0]
+        self._reviewed_at = int(mind["clock"])
         # Betweenness is dear, and stays as it is while the map does.
         revisions = mind["revisions"] - self._revisions_searched
         mended = mind["calm"] and self._searched_at < mind["rerouted_at"]
         if revisions > (0 if mended else _GROWTH * self._revisions_searched):
             explored = np.flatnonzero((self.moves["target"] != NONE).all(axis=1))
             self._found = find_subgoals(self._graph(), set(explored.tolist()))
-            self._searched_at, self._revisions_searched = int(mind["clock"]), int(mind["revisions"])
+            self._searched_at, self._revisions_searched = self._reviewed_at, int(mind["revisions"])
         self._counts = (*self._counts, len(self._found))[-_COUNTS_KEPT:]
         if self._found != self.subgoals and len(self._counts) == _COUNTS_KEPT and pvariance(self._counts) < 1:
             self._adopt(self._found)

@@ -109,7 +109,7 @@ class TabularLearner(Learner):
 
     def _checked(self, number: int, name: str = "state") -> int:
         count = self.states if name == "state" else self.actions
-        if not 0 <= number < count:
+        if not 0 <= number < count or number != int(number):
             raise InvalidInput(f"must be from 0 to {count - 1}, not {number!r}", name)
         return int(number)
 

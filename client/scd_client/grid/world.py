@@ -1,6 +1,6 @@
 """Gymnasium worlds whose dynamics are a table, so that a compiled learner can step them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ class Dynamics:
     successors: Ints
     goals: NDArray[np.bool_]
     starts: Ints
+    _expected: dict[tuple[float, float], Floats] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def distances(self) -> Floats:
@@ -31,10 +32,12 @@ class Dynamics:
 
     def expected_steps(self, slip: float, epsilon: float) -> Floats:
         """The mean steps to a goal of an agent that is epsilon-greedy on the true values."""
+        if (slip, epsilon) in self._expected:
+            return self._expected[slip, epsilon]
         actions = self.successors.shape[1]
         noise, best = slip * actions / (actions - 1), self.distances.copy()
         table.expected_steps(self.successors, self.goals, noise, best, best)
-        steps = best.copy()
+        steps = self._expected[slip, epsilon] = best.copy()
         table.expected_steps(self.successors, self.goals, 1 - (1 - epsilon) * (1 - noise), best, steps)
         return steps
 
@@ -69,7 +72,6 @@ class TableWorld(gym.Env[int, int]):
         status = np.array([(dynamics.starts[0], 0, self.time_limit, slip, *rewards)], table.STATUS)
         self.table = table.Table(dynamics.successors, dynamics.goals, status, new_dice(self.np_random))
         self._slip, self._epsilon = slip, epsilon
-        self._expected: dict[Dynamics, Floats] = {}
         self._needed = 0.0
 
     @property
@@ -103,6 +105,4 @@ class TableWorld(gym.Env[int, int]):
         return {"avoidable_steps": round(len(steps) - self._needed, 3)}
 
     def _steps_ahead(self) -> float:
-        if self.dynamics not in self._expected:
-            self._expected[self.dynamics] = self.dynamics.expected_steps(self._slip, self._epsilon)
-        return min(float(self._expected[self.dynamics][self.state]), self.time_limit)
+        return min(float(self.dynamics.expected_steps(self._slip, self._epsilon)[self.state]), self.time_limit)
