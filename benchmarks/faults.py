@@ -103,8 +103,7 @@ def survive(db, replicas, kills, forms=("actions", "transitions", "continuous"),
         wanted = [len(writer.replies) + least_batches for writer in writers]
         while any(len(writer.replies) < least for writer, least in zip(writers, wanted, strict=True)):
             for run in runs:
-                if run.done():
-                    run.result()
+                assert not run.done(), "\n".join([str(run.exception()), *(server.log()[-3000:] for server in servers)])
             time.sleep(0.01)
 
     with ExitStack() as stack:
