@@ -29,7 +29,7 @@ class Conditions(NamedTuple):
     decay: float = 1.0
 
 
-SWEEPS = {
+SWEEPS: dict[str, dict[float, Conditions]] = {
     "hamming": {distance: Conditions(hamming=distance) for distance in (1, 2, 4, 8, 16, 24)},
     "epsilon": {epsilon: Conditions(epsilon=epsilon) for epsilon in (0.02, 0.2, 0.4)},
     "decay": {decay: Conditions(epsilon=0.4, decay=decay) for decay in (0.9, 0.98, 0.995)},

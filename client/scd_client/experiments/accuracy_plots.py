@@ -1,6 +1,7 @@
 """The figures of the experiment `accuracy`."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from scd_client.experiments.scoring import chains
 from scd_client.experiments.summary import summarize
 
 _COLOURS = ("#0072b2", "#56b4e9", "#009e73", "#d55e00", "#111111", "#cc79a7", "#e69f00", "#bbbbbb", "#777777")
-_STYLES = {
+_STYLES: dict[str, dict[str, Any]] = {
     agent: {"color": colour, "marker": marker}
     for agent, colour, marker in zip(Accuracy.agents, _COLOURS, "os^DPv<x+", strict=True)
 }
@@ -21,7 +22,11 @@ _MEASURES = {
     "delay": "delay, steps",
 }
 _AXES = {"hamming": "Hamming distance", "epsilon": "epsilon", "decay": "decay of epsilon 0.4, per episode"}
-_ALSO = {"hamming": {}, "epsilon": {0.1: Conditions()}, "decay": {1.0: Conditions(epsilon=0.4)}}
+_ALSO: dict[str, dict[float, Conditions]] = {
+    "hamming": {},
+    "epsilon": {0.1: Conditions()},
+    "decay": {1.0: Conditions(epsilon=0.4)},
+}
 
 
 def plot_criteria(experiment: Accuracy, results: Results, path: Path) -> None:
@@ -36,9 +41,11 @@ def plot_criteria(experiment: Accuracy, results: Results, path: Path) -> None:
             estimates = [found.get((conditions, agent, measure)) for _, conditions in sweep]
             means, errors = np.array([(each.mean, each.ci95) if each else (np.nan, np.nan) for each in estimates]).T
             places = np.arange(len(sweep)) + 0.04 * (rank - len(agents) / 2)  # or equal lines would hide each other
-            axes.errorbar(places, means, errors, label=agent, linewidth=1, markersize=4, **_STYLES[agent])
+            axes.errorbar(
+                places, means, errors, label=agent, linewidth=1, markersize=4, elinewidth=0.5, **_STYLES[agent]
+            )
         axes.set_xticks(range(len(sweep)), [f"{value:g}" for value, _ in sweep])
-        axes.set(xlabel=_AXES[name], ylabel=_MEASURES[measure], ylim=(0, 300) if measure == "delay" else (-0.05, 1.05))
+        axes.set(xlabel=_AXES[name], ylabel=_MEASURES[measure], ylim=(0, None) if measure == "delay" else (-0.05, 1.05))
         axes.label_outer()
     plots.legend(panels[len(SWEEPS) - 1])
     plots.save(panels[0], path)

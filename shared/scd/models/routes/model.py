@@ -13,12 +13,12 @@ from scd.models.routes.signature import Signature, Stay, worst_stretch
 from scd.models.routes.watch import Watch
 from scd.models.tapes import ENDS, KEPT, MEMORY, Rows, TapeModel
 from scd.settings import Settings
+from scd.steps import PROBING
 from scd.verdicts import Region
 
-# A probe can settle a verdict at any episode's end, so reviews are frequent until the learner itself has settled.
-_UNSETTLED = Rules(MEMORY, margin=3.0, settle=MEMORY, review_growth=1.1)
-_SETTLED = _UNSETTLED._replace(review_growth=1.5)
-_CONFIRMED = _UNSETTLED._replace(settle=0)
+_PATIENT = Rules(MEMORY, margin=3.0, settle=MEMORY)
+_PROMPT = _PATIENT._replace(review_growth=1.1)  # while the agent probes, any episode may settle the verdict
+_CONFIRMED = _PATIENT._replace(settle=0)
 
 _PROBE = 15.0  # nats for a context whose own route, tried as a probe, ends where it used to
 _REFUTED = -30.0
@@ -30,7 +30,7 @@ _WIDEST = 0.6  # the share of a route that a partial change may cover
 class RoutesModel(TapeModel):
     def __init__(self, layout: Layout, settings: Settings) -> None:
         super().__init__()
-        self.rules = _UNSETTLED
+        self.rules = _PATIENT
         self._patience = settings.false_alarm_every
         self._watch, self._alarmed = Watch(self._patience), False
         self._stretches: dict[int, range] = {}
@@ -45,7 +45,8 @@ class RoutesModel(TapeModel):
         return taken
 
     def place(self, earliest: int) -> int:
-        age: int = self._watch["exchanged" if self._watch["exchange"] >= self._watch["level"] else "risen"]
+        watch = self._watch
+        age: int = max(watch["risen"], watch["exchanged"] * (watch["exchange"] > watch["level"] / 2))
         return max(earliest, self.now - max(age, 1))
 
     def weigh(self, start: int, stop: int, contexts: Sequence[int]) -> Weighing:
@@ -54,7 +55,7 @@ class RoutesModel(TapeModel):
         run = self.run(start, stop)
         recent = Stay(_latest(run), self._patience)
         signature = Signature(settled) if recent.watch.armed and (settled := recent.settled()) else None
-        self.rules, self._stretches = _SETTLED if signature else _UNSETTLED, {}
+        self.rules, self._stretches = _PROMPT if (run[-256:] & PROBING).any() else _PATIENT, {}
         known, partial = np.empty(len(contexts)), np.full(len(contexts), _UNLIKE)
         for index, context in enumerate(contexts):
             stay = Stay(_latest(self.tape(context)), self._patience)
@@ -75,14 +76,16 @@ class RoutesModel(TapeModel):
             elif confirmations and index:
                 known[index], partial[index] = max(known[index], 0.0) + _PROBE, _UNLIKE
                 self.rules = _CONFIRMED
-        known[0] -= math.log(self._patience)  # the evidence of the alarm
+            if index == 0:  # the alarm's evidence, most of which lapses if the episodes are again as long as they were
+                restored = signature and abs(signature.length - stay.typical) <= 0.1 * stay.typical
+                known[0] -= math.log(self._patience) / (3 if restored else 1)
         return Weighing(known, partial, 0.0)
 
     def _compare(self, signature: Signature, stored: list[Rows], context: int) -> tuple[float, float]:
         """The log Bayes factors, against a new route, of a stored one and of it with one stretch redrawn."""
         gains = signature.gains(stored)
         stretch = worst_stretch(gains)
-        if len(stretch) > _WIDEST * signature.length:
+        if len(stretch) > _WIDEST * signature.length or gains[stretch].sum() > -_STRETCH:
             return gains.sum(), _UNLIKE
         self._stretches[context] = stretch
         return gains.sum(), max(gains.sum() - gains[stretch].sum() - _STRETCH, _UNLIKE)

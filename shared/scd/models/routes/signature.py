@@ -123,7 +123,8 @@ class Signature:
         """The mean over episodes, each stretched to the median length."""
         places = np.linspace(0, 1, self.length + 1)
         sums = [np.interp(places, np.linspace(0, 1, len(each) + 1), np.append(0, each.cumsum())) for each in logs]
-        return np.diff(np.array(sums, np.float64).mean(axis=0))
+        means: Floats = np.mean(sums, axis=0)
+        return np.diff(means)
 
 
 def worst_stretch(gains: Floats) -> range:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from scd.jit import lean
+from scd.jit import direct, lean
 from scd.models.base import Floats, State
 from scd.models.routes.facts import LONGEST_FACT, SLOTS, UNSEEN, extend, note, outcome_nats, recall
 from scd.models.routes.gauge import GAUGE, KINDS, Integers
@@ -64,7 +64,8 @@ def follow(
                 gauge.doubts += 1
                 gauge.evidence += min(outcome_nats(gauge.tests, gauge.failures, True), 0.8 * gauge.level)
             elif ended:
-                gauge.evidence += outcome_nats(gauge.tests, gauge.failures, False)
+                if gauge.failures or not gauge.doubts:  # in a deterministic world one route cannot vouch for another
+                    gauge.evidence += outcome_nats(gauge.tests, gauge.failures, False)
                 gauge.tests += 1
             note(gauge, facts, gauge.path, expected)
 
@@ -82,7 +83,7 @@ def follow(
         elif judging and gauge.own > gauge.usual:
             evidence += max(length_nats(gauge, gauge.own, 0.25), 0.0)
         if live:
-            scores[index] = max(evidence / gauge.level, (gauge.exchange / gauge.level) ** 2) if gauge.armed else 0.0
+            scores[index] = evidence / gauge.level + (gauge.exchange / gauge.level) ** 2 if gauge.armed else 0.0
             if scores[index] >= 1:
                 return index + 1
     return len(rows)
@@ -108,7 +109,7 @@ class Watch:
         return self._armed[0] != 0
 
     def take(self, rows: Rows, scores: Floats) -> int:
-        return follow(rows, scores, self.gauges, self.lengths, self.facts, self._patience, True)
+        return direct(follow)(rows, scores, self.gauges, self.lengths, self.facts, self._patience, True)
 
     def state(self) -> State:
         return {"gauges": self.gauges.view(np.int64).copy(), "lengths": self.lengths.copy(), "facts": self.facts.copy()}

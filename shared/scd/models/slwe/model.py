@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scd.errors import InvalidInput
+from scd.jit import direct
 from scd.layout import Layout
 from scd.models.base import Floats, Rules, State, Weighing
 from scd.models.slwe.score import POWERS, converged, follow
@@ -25,7 +26,7 @@ _REDRAWN = 3.0  # nats to say that a row has changed
 
 
 class SlweModel(TapeModel):
-    rules = Rules(memory=KEPT, gate=0.0, settle=2 * WARM_UP)
+    rules = Rules(memory=KEPT, gate=1.0, settle=2 * WARM_UP)
 
     def __init__(self, layout: Layout, settings: Settings) -> None:
         if layout.kind != "discrete" or layout.is_transitions:
@@ -34,8 +35,8 @@ class SlweModel(TapeModel):
                 f'"slwe" takes one symbol a step, not {form}; send actions alone, or use "evidence"', "method"
             )
         super().__init__()
-        # A Gaussian tail for a distance that renews itself every few steps, and some more for its skew.
-        self._deviations = math.sqrt(2 * math.log(settings.false_alarm_every / 5)) + 1.25
+        # A Gaussian tail for a distance that renews itself every few steps.
+        self._deviations = math.sqrt(2 * math.log(settings.false_alarm_every / 5))
         self._tracks, self._cells = converged(np.zeros(0, np.int64))
         self._armed_at = WARM_UP
         self._order = 1
@@ -56,7 +57,7 @@ class SlweModel(TapeModel):
             return len(rows)
         if self.now == self._armed_at:
             self._converge()
-        return follow(rows, scores, self._tracks, self._cells, POWERS, self._deviations)
+        return direct(follow)(rows, scores, self._tracks, self._cells, POWERS, self._deviations)
 
     def _converge(self) -> None:
         """Start the estimators at the context's frequencies, and measure their distance over its steps."""
@@ -113,26 +114,32 @@ def _codes(rows: Rows) -> Integers:
     return np.asarray(rows[rows & PROBING == 0] >> FLAG_BITS, np.int64)
 
 
-def _grams(codes: Integers, order: int) -> Integers:
-    """Each symbol with the `order` before it, packed into one number."""
-    grams = np.zeros(max(len(codes) - order, 0), np.int64)
+class Grams(NamedTuple):
+    """How often each symbol followed each past. A past and its symbol are packed into one number, in rising order."""
+
+    packed: Integers
+    counts: NDArray[Any]
+
+
+def _grams(codes: Integers, order: int) -> Grams:
+    packed = np.zeros(max(len(codes) - order, 0), np.int64)
     for offset in range(order + 1):
-        grams = grams << _CODE_BITS | codes[offset : offset + len(grams)]
-    return grams
+        packed = packed << _CODE_BITS | codes[offset : offset + len(packed)]
+    return Grams(*np.unique(packed, return_counts=True))
 
 
-def _rows(grams: Integers, pasts: Integers) -> tuple[NDArray[Any], ...]:
+def _rows(grams: Grams, pasts: Integers) -> tuple[NDArray[Any], ...]:
     """For each of the sorted `pasts`: its steps, its distinct next symbols, and their greatest log-likelihood."""
-    distinct, counts = np.unique(grams, return_counts=True)
-    row = np.searchsorted(pasts, distinct >> _CODE_BITS)
+    row, counts = np.searchsorted(pasts, grams.packed >> _CODE_BITS), grams.counts
     steps, symbols, fit = (np.bincount(row, weights, len(pasts)) for weights in (counts, None, counts * np.log(counts)))
     return steps, symbols, fit - steps * np.log(np.maximum(steps, 1))
 
 
-def _sameness(stored: Integers, run: Integers) -> tuple[Integers, Floats]:
+def _sameness(stored: Grams, run: Grams) -> tuple[Integers, Floats]:
     """The pasts that occur in both, and for each the log Bayes factor, by BIC, of one distribution against two."""
-    both = np.append(stored, run)
-    pasts = np.unique(both >> _CODE_BITS)
+    packed, inverse = np.unique(np.append(stored.packed, run.packed), return_inverse=True)
+    both = Grams(packed, np.bincount(inverse, np.append(stored.counts, run.counts)))
+    pasts = np.unique(packed >> _CODE_BITS)
     (old, _, old_fit), (new, _, new_fit), (_, symbols, fit) = (_rows(grams, pasts) for grams in (stored, run, both))
     gains = fit - old_fit - new_fit + np.maximum(symbols - 1, 1) / 2 * np.log1p(old * new / (old + new))
     return pasts[old * new > 0], gains[old * new > 0]
@@ -143,7 +150,7 @@ def _order_of(codes: Integers) -> int:
 
     def fit(order: int) -> float:
         grams = _grams(codes[2 - order :], order)
-        _, symbols, fits = _rows(grams, np.unique(grams >> _CODE_BITS))
+        _, symbols, fits = _rows(grams, np.unique(grams.packed >> _CODE_BITS))
         return float((fits - symbols / 2 * np.log1p(len(codes))).sum())
 
     return 2 if fit(2) > fit(1) else 1

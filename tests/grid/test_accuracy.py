@@ -1,0 +1,48 @@
+from itertools import pairwise
+
+import pytest
+
+from scd.verdicts import Event, Verdict
+from scd_client.agents.loop import Run
+from scd_client.experiments.accuracy import Accuracy, Conditions, criteria, schedule
+from scd_client.experiments.runner import plan, run_trials, write
+from scd_client.worlds.schedule import Switch
+
+
+def test_consecutive_regimes_lie_at_the_hamming_distance():
+    segments = schedule(Conditions(hamming=5), 60, seed=0).segments
+    routes = [segment.setting.successors[:-1].argmax(axis=1) for segment in segments]
+    assert [(one != other).sum() for one, other in pairwise(routes)] == [5] * 5
+    assert len({segment.episodes for segment in segments}) > 1
+
+
+def test_criteria_count_episodes():
+    switches = [Switch(10 * episode, episode, 1, 1, Verdict.NEW_CONTEXT, None, []) for episode in (20, 50, 80)]
+    alarms = (15, 225, 226, 700, 805)  # early, timely, twice, too late, withdrawn
+    events = [Event(number, Verdict.NEW_CONTEXT, at, at, number, 0) for number, at in enumerate(alarms, 1)]
+    events.append(Event(6, Verdict.NO_CHANGE, 850, 805, 0, 0, revises=5))
+    assert criteria(Run([{"steps": 10}] * 100, events, switches)) == pytest.approx(
+        {
+            "sensitivity": 1 / 3,
+            "specificity": 94 / 97,
+            "false_negative_rate": 2 / 3,
+            "false_positive_rate": 3 / 97,
+            "predictive_value_positive": 1 / 4,
+            "predictive_value_negative": 94 / 96,
+            "false_alarm_rate": 3 / 4,
+            "false_reassurance": 2 / 96,
+            "delay": 25,
+        }
+    )
+
+
+def test_every_detector_is_measured_and_plotted(tmp_path):
+    experiment = Accuracy()
+    results = run_trials(experiment, plan(experiment, [0], ["hamming-24"]))
+    sensitivity = {
+        each.agent: each.mean for each in write(experiment, results, tmp_path) if each.measure == "sensitivity"
+    }
+    assert set(sensitivity) == set(Accuracy.agents)
+    assert sensitivity["silent"] == 0
+    assert min(sensitivity[agent] for agent in ("evidence", "evidence_probing", "evidence_states", "rlcd")) >= 0.8
+    assert {path.name for path in tmp_path.glob("*.png")} == {"criteria.png", "hamming-24-scores.png"}
