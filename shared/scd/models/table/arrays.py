@@ -67,6 +67,7 @@ HEAD = _record(
     ("echo_level", "f8"),
     ("echo_excess", "f8"),
     ("echo_chances", "f8"),
+    ("novelty_before", "f8", BUCKETS * BUCKETS),  # scratch
     ("echoes", "u4", ECHOES),
     ("echoed", "u1", ECHOES),
 )

@@ -28,6 +28,7 @@ _REPEAT_BUCKETS = np.log2(np.arange(1, 2 ** (BUCKETS - 1) + 1)).astype(np.uint8)
 _FIRST_NOVELTY = 0.5 + 0.5 * _KIND_EDGES
 # The exposure after which rows without any escape are more likely closed than merely lucky.
 _CLOSED_AFTER = 40.0
+_DOUBTFUL_STEPS = 32
 
 
 @inlined
@@ -134,8 +135,21 @@ def seam_length(table: Table) -> int:
 
 
 @lean
+def _doubt_first_visits(table: Table, change: int) -> None:
+    """A change shows only in cells that were visited before, so it may have begun some first visits earlier."""
+    for time in range(max(0, change - _DOUBTFUL_STEPS, table.head[0].steps - MEMORY), change):
+        step = table.ring[time % MEMORY]
+        if step.owner != NOBODY and trains(step) and table.rows[table.pairs[step.pair].cell, step.owner].total == 1:
+            unlearn(table, np.int64(step.owner), time, time + 1)
+            step.flags |= STRAY
+
+
+@lean
 def learn(table: Table, owner: int, start: int, stop: int) -> None:
-    seam = seam_length(table) if owner != table.head[0].active else 0
+    seam = 0
+    if owner != table.head[0].active:
+        seam = seam_length(table)
+        _doubt_first_visits(table, start)
     for time in range(start, stop):
         step = table.ring[time % MEMORY]
         step.owner = owner

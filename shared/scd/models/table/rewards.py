@@ -46,9 +46,9 @@ def _other_class(move: Any, reward: float) -> int:
     if move.repeated and move.exact < EXACT_REWARDS:
         kind = int(move.exact)
     else:
-        offset = reward - move.mean
+        offset, settled = reward - move.mean, move.samples == _REFERENCE_SAMPLES
         deviation = math.sqrt(move.squares / (move.samples - 1)) if move.samples > 1 else abs(offset) / 2
-        distance = int(abs(offset) > _NEAR * deviation) + int(abs(offset) > _FAR * deviation)
+        distance = int(abs(offset) > _NEAR * deviation) + int(abs(offset) > _FAR * deviation and settled)
         kind = EXACT_REWARDS + 2 + (distance if offset > 0 else -distance) if distance or move.repeated else 0
     if move.exact < EXACT_REWARDS:
         move.values[move.exact], move.classes[move.exact] = reward, kind

@@ -12,7 +12,7 @@ from scd.models.table.watch import cell_key, next_history
 from scd.steps import TERMINATED, TRUNCATED
 
 _SMALL_ALPHABET = 16
-_THIN_HANDICAP = 1.5
+_THIN_HANDICAP = 6.0
 _MARGIN = 8.0  # nats
 
 
@@ -23,7 +23,8 @@ def best_view(table: Table, start: int, alphabet: int, *, deeper_only: bool) -> 
     fits, pairs = np.zeros((2, PLACE + 1))
     direct(_fit_views)(table, start, alphabet, counters, fits, pairs)
     # A view that spreads the steps thinly is slow to learn each new context, and has to be much better to pay.
-    fits *= 1 + _THIN_HANDICAP * pairs / (steps - start)
+    fits += (steps - start) * math.log(alphabet)
+    fits[fits > 0] /= (1 + _THIN_HANDICAP * pairs / (steps - start))[fits > 0]
     # With few symbols, order 1 costs little and sees changes that leave the frequencies as they were.
     shallowest = present if deeper_only else int(alphabet <= _SMALL_ALPHABET)
     fits[:shallowest] = -np.inf

@@ -21,6 +21,7 @@ _NEAR, _BLANK, _HABITS, PRIORS = range(len(_DIRICHLET), len(_DIRICHLET) + 4)
 _LOG_CELL_PRIOR = np.log(np.r_[np.full(_HABITS, 0.3 / _HABITS), 0.7] * PRIORS)
 _PLACING_SHARE = 0.05
 _SEAM_CHANCE = 0.2
+_MOST_ADAPTATION = 5.0
 
 
 @inlined
@@ -108,7 +109,9 @@ def _fit(
 
     With a `previous` owner, the scratch context's counts also fill the rows of `priors` that need no context.
     """
-    slot = table.slots[owner]
+    slot, at_first = table.slots[owner], table.head[0].novelty_before
+    for bucket in range(len(at_first)):
+        at_first[bucket] = slot.novelty[bucket]
     for time in range(start, stop):
         step = table.ring[time % MEMORY]
         if step.pair < 0:
@@ -116,6 +119,9 @@ def _fit(
         cell = table.pairs[step.pair].cell
         row, count, index = table.rows[cell, owner], table.counts[step.pair, owner], table.cells[cell].mark - 1
         chance = predict(slot, row, count, step.outcomes, step.strange)
+        if count == 0 and owner != SCRATCH and row.total > 0:
+            # A context that has learned to expect no escapes does not get used to them within one run.
+            chance *= min(1.0, _MOST_ADAPTATION * at_first[row.bucket] / slot.novelty[row.bucket])
         if time < start + seam and chance < _SEAM_CHANCE / (step.outcomes + 1):
             fit[index] += math.log(_SEAM_CHANCE / (step.outcomes + 1))
             step.flags |= SEAM
