@@ -53,10 +53,16 @@ def _restart(cell: Any, pair: Any, age: int, odds: float, prior: float, prior_ra
 
 
 @inlined
+def _regret(row: Any, kinds: int) -> float:
+    """Roughly the nats a step that a row loses by not yet knowing its chances."""
+    return float(0.7 * (kinds - 1) * row.per_visit + 0.5 * row.escape)
+
+
+@inlined
 def stored_evidence(table: Table, step: Any, pair: int, cell: int, row: Any, odds: float) -> float:
     """Settle the stored contexts' bets, and return their summed evidence."""
     head, total = table.head[0], 0.0
-    scale, most, per_visit = odds * head.toll, head.most_ratio, row.per_visit
+    scale, most = odds * head.toll, head.most_ratio
     for index in range(head.rival_count):
         rival = head.rivals[index]
         theirs, count, evidence = table.rows[cell, rival], table.counts[pair, rival], head.rival_evidence[index]
@@ -65,7 +71,7 @@ def stored_evidence(table: Table, step: Any, pair: int, cell: int, row: Any, odd
             if count == 0:
                 chance = theirs.escape * escape_share(table.slots[rival], theirs, step.outcomes, step.strange)
             # A context that has merely seen more of this cell gains no evidence by that.
-            head_start = 0.5 * (theirs.kinds - 1) * max(0.0, per_visit - theirs.per_visit)
+            head_start = max(0.0, _regret(row, max(row.kinds, theirs.kinds)) - _regret(theirs, theirs.kinds))
             evidence = head.rival_evidence[index] = _grown(evidence, min(chance * scale / (1 + head_start), most))
         total += evidence
     return total

@@ -28,6 +28,7 @@ _REPEAT_BUCKETS = np.log2(np.arange(1, 2 ** (BUCKETS - 1) + 1)).astype(np.uint8)
 _FIRST_NOVELTY = 0.5 + 0.5 * _KIND_EDGES
 # The exposure after which rows without any escape are more likely closed than merely lucky.
 _CLOSED_AFTER = 40.0
+_STALE_AFTER = 128  # steps taken back
 _DOUBTFUL_STEPS = 32
 
 
@@ -172,6 +173,9 @@ def unlearn(table: Table, owner: int, start: int, stop: int) -> None:
             if count == 0:
                 note_escape(slot, row, step, -1)
             note_visit(slot, row, count == 0, -1)
+    if stop - start > _STALE_AFTER:
+        for kinds in range(BUCKETS):
+            refresh_novelty(slot, kinds)
 
 
 @lean

@@ -63,7 +63,7 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
     head = table.head[0]
     found = _mark_cells(table, earliest, head.steps, cells)
     stored = work[2]
-    whole_sparse = whole_flat = whole_near = part = 0.0
+    whole_sparse = whole_flat = part = 0.0
     log_odds = math.log(_PLACING_SHARE / (1 - _PLACING_SHARE))
     best_gain, best_start = -math.inf, head.steps - 1
     for time in range(head.steps - 1, earliest - 1, -1):
@@ -77,15 +77,13 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
             sparse = math.log(_dirichlet(0.2, 0.5, row.total, count, step.outcomes, unheard) / step.chance)
             flat = math.log(_dirichlet(2.5, 0.1, row.total, count, step.outcomes, unheard) / step.chance)
             whole_sparse, whole_flat = whole_sparse + sparse, whole_flat + flat
-            weight = _nearness(table.rows[cell, head.active])
-            whole_near += math.log((count / step.chance + weight) / (row.total + weight))
             part -= _softplus(log_odds + max(work[0, index], work[1, index]))
             work[0, index] += sparse
             work[1, index] += flat
             part += _softplus(log_odds + max(work[0, index], work[1, index]))
         row.total += 1
         table.counts[step.pair, SCRATCH] += 1
-        gain = max(whole_sparse, whole_flat, whole_near, part - 1)
+        gain = max(whole_sparse, whole_flat, part - 1)
         for rival in head.rivals[: head.rival_count]:
             slot, their_row = table.slots[rival], table.rows[cell, rival]
             theirs = predict(slot, their_row, table.counts[step.pair, rival], step.outcomes, step.strange)
