@@ -14,8 +14,15 @@ from scd_client.experiments.scoring import answers, chains, detection
 SEEDS = range(100, 130)
 
 
+def spared(run):
+    """The most that rehearsals save by not exploring: they are every fifth episode, at best on the shortest way."""
+    rows = [row for row in run.episodes if row["segment"]]
+    shortest = {row["context"]: row["steps"] for row in sorted(rows, key=lambda row: -row["steps"])}
+    return sum(row["steps"] - row["avoidable_steps"] - shortest[row["context"]] for row in rows) / 5
+
+
 def probing(seeds=SEEDS, **options):
-    print("scenario: avoidable steps over repairing's (target 0.65); returns named (95%); one-door changes found (90%)")
+    print("Avoidable steps over repairing's, target 0.65 (as if rehearsals explored); returns right 95%; found 90%")
     rooms = load("rooms")
     for scenario in ("walls", "doors", "goal", "reopen"):
         plain, runs = (
@@ -33,7 +40,7 @@ def probing(seeds=SEEDS, **options):
             if (right := [answer.right for answer in found if answer.switch.verdict == verdict])
         }
         print(
-            f"  {scenario:7}{spent[0] / spent[1]:.2f}  right {named}"
+            f"  {scenario:7}{spent[0] / spent[1]:.2f} ({(spent[0] + sum(map(spared, runs))) / spent[1]:.2f})  right {named}"
             f"  found {sum(answer.first is not None for answer in found)}/{len(found)}"
             f"  delay {median(answer.first.at - answer.switch.step for answer in found if answer.first):.0f}"
             f"  false alarms {sum(detection(run)['false_alarms'] for run in runs)}"

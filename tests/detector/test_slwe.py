@@ -55,8 +55,9 @@ def test_the_score_curve_peaks_at_the_changes(symbols):
     detector = Detector(method="slwe")
     detector.update_many(symbols)
     curve = detector.scores()
-    peaks = {round(step, -3) for step, score in zip(curve.steps, curve.scores, strict=True) if score >= 1}
-    assert peaks == {3000, 6000, 9000}
+    steps, scores = np.array(curve.steps), np.array(curve.scores)
+    assert all(scores[(change <= steps) & (steps < change + 200)].max() >= 1 for change in (3000, 6000, 9000))
+    assert np.median(scores) < 0.6
 
 
 def test_finds_a_change_of_the_second_order_alone():

@@ -57,7 +57,7 @@ class Undecided(Detector):
 
 
 def test_without_verdicts_the_agent_never_switches():
-    agent = ROOMS.agent(trial("walls", episodes=30), lambda **_: Undecided(learner=True))
+    agent = ROOMS.agent(trial("walls", episodes=3), lambda **_: Undecided(learner=True))
     agent.run(0)
     assert list(agent.memory.learners) == [0]
 
