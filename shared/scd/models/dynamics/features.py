@@ -18,13 +18,23 @@ Mask = NDArray[np.bool_]
 
 CENTRE, GAIN, PERIOD = 0, 1, 2
 """Rows of a table of scales: a value becomes (value - centre) * gain. The period is 0 unless the value is an angle."""
-COLUMN, LOW, HIGH, NARROWS = 0, 1, 2, 3
-"""Columns of a table of marks. One that NARROWS also needs the mark before it."""
+COLUMN, LOW, HIGH, NARROWS, IS_LISTED = 0, 1, 2, 3, 4
+"""Columns of a table of marks. One that NARROWS also needs the mark before it. An action IS_LISTED if each of its
+values has a mark."""
 FARTHEST = 1e6
 """Scaled values are clipped here, so that their products stay finite."""
-MOST_LEVELS = 18
+FARTHEST_TARGET = 30.0
+"""Outputs are clipped at this many deviations, so that a glitch is an outlier like any other."""
+MOST_LEVELS, MOST_EXTENDED = 18, 32
 MOST_SQUARED, MOST_PAIRED, MOST_CURVED, MOST_QUARTIC = 64, 14, 8, 4
 """How many inputs, the most important first, take part in each family of terms."""
+
+
+def bulk(values: Floats) -> tuple[Floats, Floats]:
+    """The bounds of each row without its few most extreme values, as columns."""
+    few = 1 + values.shape[1] // 400
+    ordered = np.sort(values, axis=1)
+    return ordered[:, few, None], ordered[:, -1 - few, None]
 
 
 def scales_of(inputs: Floats, moves: Floats) -> Floats:
@@ -53,12 +63,16 @@ def marks_of(inputs: Floats, states: int, boxes: Floats) -> Floats:
     """Marks for the edges of `boxes`, and for each value of a discrete action, whose number may mean nothing."""
     marks = []
     for box in boxes:
-        marks += [(column, *box[:, column], k > 0) for k, column in enumerate(np.flatnonzero(np.isfinite(box).any(0)))]
+        marks += [
+            (column, *box[:, column], k > 0, 0) for k, column in enumerate(np.flatnonzero(np.isfinite(box).any(0)))
+        ]
     for column in range(states, len(inputs)):
         values, counts = np.unique(inputs[column], return_counts=True)
-        if 2 < len(values) <= inputs.shape[1] / 4 and (counts > 1).mean() > 0.7:
-            marks += [(column, value, value, 0) for value in values[np.argsort(-counts, kind="stable")[:MOST_LEVELS]]]
-    return np.array(marks[: 2 * MOST_LEVELS], np.float64).reshape(-1, 4)
+        room = min(MOST_LEVELS, 2 * MOST_LEVELS - len(marks))
+        if 1 < len(values) <= inputs.shape[1] / 4 and (counts > 1).mean() > 0.7:
+            commonest = values[np.argsort(-counts, kind="stable")[:room]]
+            marks += [(column, value, value, 0, len(values) <= room) for value in commonest]
+    return np.array(marks, np.float64).reshape(-1, 5)
 
 
 @lru_cache(maxsize=64)
@@ -83,6 +97,18 @@ def dictionary(inputs: int, marks: int, ranked: tuple[int, ...]) -> Indices:
     if inputs <= MOST_QUARTIC:
         terms += [term(a, *[b] * power) for a in curved for b in curved if a != b for power in (3, 4)]
     return np.array(terms, np.int64)
+
+
+def extended(terms: Indices, inputs: int, ranked: Indices) -> Indices:
+    """`terms`, followed by the first curved ones among them times each of the most important inputs."""
+    products = dict.fromkeys(map(tuple, terms.tolist()))
+    for term in terms[1 + inputs : 1 + inputs + MOST_EXTENDED].tolist():
+        for column in ranked[:MOST_CURVED].tolist():
+            factors = [factor for factor in term if factor not in (0, 1 + column)]
+            factors.append(1 + column + inputs * (1 + column in term))
+            if len(factors) <= 4:
+                products[(*sorted(factors), 0, 0, 0)[:4]] = None
+    return np.array(list(products), np.int64)
 
 
 @inlined

@@ -4,11 +4,11 @@ import numpy as np
 
 from scd.models.base import Floats
 from scd.models.dynamics import features
-from scd.models.dynamics.features import COLUMN, GAIN, PERIOD, Indices, Mask
+from scd.models.dynamics.features import COLUMN, FARTHEST_TARGET, GAIN, PERIOD, Indices, Mask
 from scd.models.dynamics.history import BOOKS, STEP, continues
 from scd.models.dynamics.patches import MISFIT, SCALE, Patches, survey
 from scd.models.dynamics.prediction import Fit
-from scd.models.dynamics.regression import FOLDS, RUNS, Regression, regress
+from scd.models.dynamics.regression import FOLDS, RUNS, Regression, regress, whitener_of
 
 MOST_AXES = 8
 SETTLED = 256
@@ -19,6 +19,7 @@ FLOOR, TOLERANCE = 0.001, 0.013
 
 def fit_to(rows: Floats, states: int, inputs: int, boxes: Floats) -> Fit:
     """`boxes` hold states where the world may behave otherwise than just outside."""
+    rows = _without_glitches(rows, inputs)
     rows = rows[len(rows) % RUNS :]
     columns, linked = np.ascontiguousarray(rows.T), continues(rows)
     targets = columns[inputs:-BOOKS].copy()
@@ -32,8 +33,16 @@ def fit_to(rows: Floats, states: int, inputs: int, boxes: Floats) -> Fit:
 
     def solve(ranked: Indices) -> tuple[Indices, Floats, Regression, Floats]:
         offered = features.dictionary(inputs, len(marks), tuple(ranked.tolist()))
-        values = features.design(rows, scales, marks, offered)
-        regression = regress(values, targets, 1 + inputs, floors, linked)
+        for rounds_left in (2, 1, 0):
+            values = features.design(rows, scales, marks, offered)
+            regression = regress(values, targets, 1 + inputs, floors, linked)
+            if not (rounds_left and _is_intricate(regression, inputs)):
+                break
+            offered = features.extended(offered[regression.chosen], inputs, ranked)
+        if len(ranked) and (emphasis := _emphasis(regression, states)) is not None:
+            weighted = regress(values * emphasis, targets * emphasis, 1 + inputs, floors, linked)
+            whitener = whitener_of(values[weighted.chosen])
+            regression = weighted._replace(whitener=whitener, residuals=weighted.residuals / emphasis)
         terms, values = offered[regression.chosen], values[regression.chosen]
         return terms, values[1 : 1 + inputs], regression, _couplings(terms, values, regression, marks, states, inputs)
 
@@ -60,17 +69,44 @@ def fit_to(rows: Floats, states: int, inputs: int, boxes: Floats) -> Fit:
     )
 
 
+def _without_glitches(rows: Floats, inputs: int) -> Floats:
+    """One absurd input would squeeze all others into a point."""
+    values = np.ascontiguousarray(rows[:, :inputs].T)
+    low, high = features.bulk(values)
+    absurd = ((np.abs(2 * values - low - high) > 10 * (high - low)) & (high > low)).any(axis=0)
+    return rows[~absurd] if 0 < absurd.sum() < len(rows) / 4 else rows
+
+
 def _standardise(targets: Floats, scales: Floats, magnitudes: Floats, states: int) -> Floats:
     """Bring each output but termination to deviation 1, in place, and return the scales. Rounding counts as none."""
     for angle in np.flatnonzero(periods := scales[PERIOD]):
         targets[angle] -= periods[angle] * np.rint(targets[angle] / periods[angle])
-    centres = targets.mean(axis=1)
+    usual = np.clip(targets, *features.bulk(targets))
+    centres = usual.mean(axis=1)
     targets -= centres[:, None]
     rounding = 1e-13 * np.abs(magnitudes) + 1e-12 * np.abs(centres) + 1e-100
     rounding[:states] += 2e-6 / scales[GAIN, :states]
-    gains = np.append(1 / np.maximum(_sizes(targets), rounding / FLOOR)[:-1], 1.0)
-    targets *= gains[:, None]
+    gains = np.append(1 / np.maximum(_sizes(usual - centres[:, None]), rounding / FLOOR)[:-1], 1.0)
+    np.clip(targets * gains[:, None], -FARTHEST_TARGET, FARTHEST_TARGET, out=targets)
     return np.array([centres, gains])
+
+
+def _is_intricate(regression: Regression, inputs: int) -> bool:
+    """Whether it took so many terms that more are surely missing."""
+    return len(regression.chosen) > inputs + 45
+
+
+def _emphasis(regression: Regression, states: int) -> Floats | None:
+    """A factor for each step, if wild stretches that no fit can follow would otherwise spoil the calm ones."""
+    if regression.residuals.shape[1] < SETTLED:
+        return None
+    errors = regression.residuals[:states] / np.maximum(regression.deviations[:states], TOLERANCE)[:, None]
+    energy = np.convolve(np.mean(np.minimum(errors**2, 100), axis=0), np.full(9, 1 / 9), "same")
+    calm, wild = np.quantile(energy, [0.2, 0.8])
+    if wild < max(5 * calm, 0.5):
+        return None
+    weights = 1 / (energy + calm + 0.01)
+    return np.asarray(np.sqrt(weights / weights.mean()))
 
 
 def _slow_inputs(inputs: Floats, moves: Floats, steps: Floats) -> tuple[Mask, Mask]:
@@ -122,10 +158,12 @@ def _allowances(
     # A few passes can agree with each other and still mislead.
     youth = max(0, 400 / steps - 0.15)
     noisy = (patches.errors[:, MISFIT].mean(axis=0) < 0.15) & (sizes > 3 * least)
-    decay = np.where(noisy, np.minimum(0.03 + 25 * wildness, 0.25), 0.25)
+    decay = np.maximum(0.03 + 25 * wildness, 0.25 * ~noisy)
     light_tails = _sizes(residuals**2) < 1.9 * sizes**2
     even = patches.errors[:, SCALE].max(axis=0) < 3 * patches.errors[:, SCALE].min(axis=0)
-    return [echoes, least**2, 0.1 + leak + youth, 4 * leak**2, decay, noisy & light_tails & even & (steps >= 600)]
+    steady = noisy & light_tails & even & (steps >= 600)
+    intricate = np.full(len(sizes), _is_intricate(regression, inputs))
+    return [echoes, least**2, 0.1 + leak + youth + 0.6 * intricate, 4 * leak**2, decay, steady, 0.5 + intricate]
 
 
 def _by_importance(couplings: Floats) -> Indices:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from scd.layout import Layout
+from scd.limits import MAX_CONTEXTS
 from scd.models.base import Floats, Model, Rules, State, Weighing
-from scd.models.dynamics.context import MEMORY, Context
+from scd.models.dynamics.context import CAPACITY, MEMORY, Context
 from scd.models.dynamics.evidence import NEWS, NO_DETAILS, TRUSTED, Evidence, gather, replay
 from scd.models.dynamics.history import History, link
 from scd.models.dynamics.prediction import FOLLOWED
@@ -18,18 +19,20 @@ from scd.settings import Settings
 from scd.steps import Batch
 from scd.verdicts import Region
 
+MOST_BYTES = 400_000_000
+"""For all contexts together. Very wide streams therefore store fewer."""
 MOST_BASES = 3
 """A partial change is sought against this many of the latest contexts."""
 
 
 class DynamicsModel(Model):
-    # An alarm is weighed by the statistic that raised it, so the gate has little to add.
-    rules = Rules(memory=MEMORY, gate=0.2, first_review=12, review_growth=2.0)
-
     def __init__(self, layout: Layout, settings: Settings) -> None:
         self._rows, self._states = Rows(layout), layout.state_width
         self._log_patience = math.log(settings.false_alarm_every)
         self._history = History(self._states, self._rows.inputs, len(self._rows.outputs))
+        affordable = MOST_BYTES // (2 * CAPACITY * self._history.buffer[0].nbytes)
+        # An alarm is weighed by the statistic that raised it, so the gate has little to add.
+        self.rules = Rules(MEMORY, gate=0.2, contexts=min(MAX_CONTEXTS, affordable), first_review=12, review_growth=2.0)
         self._contexts = {0: Context(self._history)}
         self._number, self._active = 0, self._contexts[0]
         self._since = 0

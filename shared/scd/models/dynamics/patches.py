@@ -54,10 +54,18 @@ def survey(
     average = np.full(size, 1 / size)
 
     helps = average @ np.abs(own - means) < 0.8 * (average @ np.abs(own))
+    helps &= average @ (own - means) ** 2 < 0.9 * (average @ own**2)
     errors = own - means * helps[:, None]
     spreads = np.where(helps[:, None], found[:, :, SPREAD], found[:, :, SQUARE])
     sample = np.sort(errors.reshape(-1, len(floors))[:: 1 + members.size // 256] ** 2, axis=0)
     plain = 2.5 * sample[len(sample) // 2] / 0.455 + floors**2
+    # Where large errors of neighbours foretell nothing, they are the tail of the noise.
+    sizes, warned = np.abs(errors).reshape(-1, len(floors)), (spreads > plain).reshape(-1, len(floors))
+    foretold = np.einsum("ij,ij->j", sizes, warned) * len(sizes) > 1.3 * np.einsum("ij->j", sizes) * np.count_nonzero(
+        warned, axis=0
+    )
+    tail = np.minimum(sample, 16 * sample[len(sample) * 19 // 20]).mean(axis=0)
+    plain = np.where(foretold, plain, np.maximum(plain, 3.5 * tail))
     z = errors / np.sqrt(np.maximum(spreads, plain))
     wildness = (np.count_nonzero(z * z > 8, axis=(0, 1)) + 1) / members.size
     z = np.clip(z, -2.5, 2.5)

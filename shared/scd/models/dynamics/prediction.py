@@ -8,7 +8,8 @@ from scd.models.base import Floats
 from scd.models.dynamics.features import (
     CENTRE,
     COLUMN,
-    FARTHEST,
+    FARTHEST_TARGET,
+    IS_LISTED,
     GAIN,
     HIGH,
     LOW,
@@ -23,20 +24,19 @@ from scd.models.dynamics.regression import innovate
 
 LEEWAY = 3
 """A row of `Fit.inputs`, below its scales: how many times its range an input may span before nothing is judged."""
-ECHO, LEAST, SLACK, LOCAL_SLACK, DECAY, IS_STEADY = 2, 3, 4, 5, 6, 7
+ECHO, LEAST, SLACK, LOCAL_SLACK, DECAY, IS_STEADY, STEEPNESS = 2, 3, 4, 5, 6, 7, 8
 """Rows of `Fit.outputs`, below its scales.
 
 LEAST is a variance that is always allowed. SLACK is a bias that is never held against the context, in deviations, and
 LOCAL_SLACK is added within a patch. DECAY is what an ordinary step takes from the evidence for rare outliers.
-IS_STEADY is 1 for plain noise of one size everywhere, where smaller errors too mean a change.
+IS_STEADY is 1 for plain noise of one size everywhere, where smaller errors too mean a change. STEEPNESS is how
+fast the regression may go wrong away from the exemplars, in the output's deviations per half range of input.
 """
 Z, BIAS, TRUST, FOLLOWED = 0, 1, 2, 3
 """Rows of a step's assessment, by output: its error and the slack for it, in deviations; how well the context knows
 the place, from 0 to 1; and room for the caller."""
 ERROR, PRECISION, IS_SURGE = 0, 1, 2
 """What a step hands to the one that continues it."""
-STEEPNESS = 0.5
-"""Away from the exemplars, how fast the regression may go wrong: in an output's deviations per half range of input."""
 
 
 class Fit(NamedTuple):
@@ -81,7 +81,7 @@ def assess(
         consult(fit.points, fit.residuals, patch, point, distances, found),
         fit.errors[patch, SPACING, 0],
     )
-    doubt = (STEEPNESS * max(0.0, distance - 1.5 * spacing)) ** 2
+    beyond = max(0.0, distance - 1.5 * spacing)
     strangeness = max(0.0, min(distance / (spacing + 0.02), 4.0) ** 2 - 1)
 
     for j in range(count):
@@ -96,10 +96,11 @@ def assess(
     back = int(rows[at, BACK])
     slot, before, linked = taken % REACH, (taken - back) % REACH, 0 < back <= taken
     # Past the edge of what was seen anything may happen, so there only a surge that began well inside still counts.
-    inside, surging = reach <= 1.001, linked and carried[before, 0, IS_SURGE] > 0
+    inside = reach <= 1.001 and _knows_action(fit.marks, rows, at)
+    surging = linked and carried[before, 0, IS_SURGE] > 0
     is_news, worst = not inside, 0.0
     for j in range(count):
-        target = min(max((moves[j] - fit.outputs[CENTRE, j]) * fit.outputs[GAIN, j], -FARTHEST), FARTHEST)
+        target = min(max((moves[j] - fit.outputs[CENTRE, j]) * fit.outputs[GAIN, j], -FARTHEST_TARGET), FARTHEST_TARGET)
         last_error, last_precision = carried[before, j, ERROR], carried[before, j, PRECISION] * linked
         error, precision = innovate(target - mapped[size + j], fit.outputs[ECHO, j], last_error, last_precision)
         plain, helps = fit.errors[patch, PLAIN, j], fit.errors[patch, HELPS, j]
@@ -110,6 +111,7 @@ def assess(
         misfit = max(fit.errors[patch, MISFIT, j], 1 - plain / spread)
         familiar = fit.errors[patch, SCALE, j] * spread * (1 + leverage + misfit * strangeness) + fit.outputs[LEAST, j]
         misfit += (1 - misfit) * (fit.outputs[LEAST, j] / familiar) ** 2
+        doubt = (fit.outputs[STEEPNESS, j] * beyond) ** 2
         z = (error * math.sqrt(precision) - helps * found[MEAN, j]) / math.sqrt(familiar + doubt)
         known, settled = familiar / (familiar + doubt), 1 / (1 + leverage)
         slack = fit.outputs[SLACK, j] + 1.5 * math.sqrt(1 - settled + 2 * (misfit + 1 - known))
@@ -136,6 +138,17 @@ def _predict(fit: Fit, factors: Floats, mapped: Floats) -> float:
     for k in range(size):
         leverage += mapped[k] ** 2
     return leverage
+
+
+@inlined
+def _knows_action(marks: Floats, rows: Floats, at: int) -> bool:
+    unmatched, column = 0, -1
+    for mark in range(len(marks)):
+        if marks[mark, IS_LISTED]:
+            unmatched += marks[mark, COLUMN] != column
+            column = int(marks[mark, COLUMN])
+            unmatched -= rows[at, column] == marks[mark, LOW]
+    return unmatched == 0
 
 
 @inlined

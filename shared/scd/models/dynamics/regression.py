@@ -11,7 +11,7 @@ from scd.models.dynamics.features import Indices, Mask
 
 RIDGE = 1e-7
 """Per step. Keeps collinear terms solvable, and gives a step that breaks the collinearity a huge leverage."""
-MOST_CHOSEN = 40
+MOST_CHOSEN = 120
 MOST_REFITTED = 8
 RUNS, FOLDS = 12, 4
 """Neighbours on a trajectory share their errors, so steps are dealt to the folds in a few long runs."""
@@ -124,6 +124,10 @@ def _echoes(residuals: Floats, continues: Floats) -> Floats:
     return np.array([0, *ECHOES])[np.argmin(costs, axis=0)]
 
 
+def whitener_of(terms: Floats) -> Floats:
+    return np.linalg.inv(np.linalg.cholesky(_gram(terms))).T
+
+
 def _gram(terms: Floats) -> Floats:
     gram = terms @ terms.T
     gram.flat[:: len(gram) + 1] += RIDGE * terms.shape[1]
@@ -140,7 +144,7 @@ def select(
     It must exceed `price`.
     """
     count, outputs = products.shape
-    most = min(count, forced + min(MOST_CHOSEN, max(0, steps - forced) // 5))
+    most = min(count, forced + min(MOST_CHOSEN, max(0, steps - forced) // 5, 30 + steps // 25))
     chosen, factor = np.empty(most, np.int64), np.empty((most, count))
     norms, products, squares = np.empty(count), products.copy(), squares.copy()
     for p in range(count):
