@@ -94,11 +94,13 @@ def test_an_unreachable_server_is_one_line():
         ([*SMALL, "--option", "episodes=many"], "episodes: .*integer.*'many'"),
         ([*SMALL, "--option", "episodes"], "NAME=VALUE"),
         ([*SMALL, "--out", __file__], "exists"),
+        ([*SMALL, "--cluster", "tcp://127.0.0.1:port"], "Dask"),
         (["agent", "maze"], "'maze' is not one of grid"),
         (["agent", "pendulum", "--send", "actions"], "transitions only"),
     ],
 )
-def test_a_bad_request_names_its_cause(arguments, message):
+def test_a_bad_request_names_its_cause(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(ScdError, match=message):
         scd(*arguments)
 

@@ -101,9 +101,11 @@ def _local_pool(jobs: int) -> Executor:
 def _cluster_pool(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise ScdError("--cluster needs Dask: install scd-service[cluster]") from None
     try:
+        get_address_host_port(address)  # a Client that fails on a malformed address hangs when it is collected
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ScdError(f"cannot reach a Dask scheduler at {address}: {error}") from None
