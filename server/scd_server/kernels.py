@@ -1,11 +1,13 @@
 """Does ahead of time what would otherwise slow a stream's first requests."""
 
+import pkgutil
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from scd import Settings
+from scd import Settings, models
 from scd.detector import Detector
 from scd.jit import lean
 from scd.recovery import recover
@@ -14,8 +16,15 @@ from scd.steps import Batch
 _SEGMENT_STEPS = 2_000
 
 
+def load_models() -> None:
+    """Import every model and start numba, before requests in several threads can race to do so."""
+    for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
+        import_module(module.name)
+    _start_numba()
+
+
 @lean
-def start_numba() -> None:
+def _start_numba() -> None:
     """The first call of any kernel loads numba's compiler, which takes longer than loading all of ours."""
 
 

@@ -13,7 +13,7 @@ from platformdirs import user_config_path
 from scd.errors import ScdError
 from scd_server.api.app import create_app
 from scd_server.api.gate import is_loopback
-from scd_server.kernels import start_numba
+from scd_server.kernels import load_models
 from scd_server.store.database import Database
 from scd_server.tokens import checked_token, token_in
 
@@ -41,7 +41,7 @@ def serve(
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
     config.load()
-    start_numba()
+    load_models()
     # A light request needs the GIL a dozen times, and would wait 5 ms for each behind a heavy one.
     sys.setswitchinterval(0.001)
     gc.freeze()

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -95,7 +95,8 @@ class Appender:
             connection.execute(select(streams.c.id).where(streams.c.name == name).with_for_update()).all()
 
             def commit(append: Append) -> int | None:
-                stream_id = self._write(driver_of(connection).cursor(), append)
+                with closing(driver_of(connection).cursor()) as cursor:
+                    stream_id = self._write(cursor, append)
                 self._database.commit(connection)
                 metrics.COMMITS.inc()
                 return stream_id
@@ -108,8 +109,7 @@ class Appender:
             group = sorted(self._waiting, key=attrgetter("name"))
             self._waiting.clear()
         try:
-            with self._database.write() as connection:
-                cursor = driver_of(connection).cursor()
+            with self._database.write() as connection, closing(driver_of(connection).cursor()) as cursor:
                 for waiter in group:
                     waiter.stream_id = self._write(cursor, waiter.append)
             metrics.COMMITS.inc()
