@@ -174,6 +174,6 @@ def _shifted(z: float, slack: float, shift: float) -> float:
 @inlined
 def _add(sums: Floats, challenger: int, ratio: float, trust: float, share: float) -> float:
     """A step in a place that the context hardly knows counts for little, either way."""
-    gain = min(max(ratio, max(ratio, -LOSS_CAP) * trust), CAP * min(2.5 * trust, 0.25 + 0.75 * trust))
+    gain = min(max(ratio, max(ratio, -LOSS_CAP) * trust), CAP * min(2.5 * max(0.0, trust - 0.12), 0.25 + 0.75 * trust))
     sums[challenger] = total = max(0.0, sums[challenger] + share * gain)
     return total

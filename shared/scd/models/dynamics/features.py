@@ -16,13 +16,16 @@ from scd.models.base import Floats
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-CENTRE, GAIN, PERIOD = 0, 1, 2
-"""Rows of a table of scales: a value becomes (value - centre) * gain. The period is 0 unless the value is an angle."""
+CENTRE, GAIN, PERIOD, LIMIT = 0, 1, 2, 3
+"""Rows of a table of scales: a value becomes (value - centre) * gain, clipped at the limit.
+
+The period is 0 unless the value is an angle.
+"""
 COLUMN, LOW, HIGH, NARROWS, IS_LISTED = 0, 1, 2, 3, 4
 """Columns of a table of marks. One that NARROWS also needs the mark before it. An action IS_LISTED if each of its
 values has a mark."""
 FARTHEST = 1e6
-"""Scaled values are clipped here, so that their products stay finite."""
+"""The usual limit, which keeps products of scaled values finite."""
 FARTHEST_TARGET = 30.0
 """Outputs are clipped at this many deviations, so that a glitch is an outlier like any other."""
 MOST_LEVELS, MOST_EXTENDED = 18, 32
@@ -56,7 +59,7 @@ def scales_of(inputs: Floats, moves: Floats) -> Floats:
             periods[angle], spans[angle] = period, period - gaps[widest]
             low[angle] += around[widest] + gaps[widest]
             high[angle] = low[angle] + spans[angle]
-    return np.array([(low + high) / 2, 2 / spans, periods])
+    return np.array([(low + high) / 2, 2 / spans, periods, np.full(len(spans), FARTHEST)])
 
 
 def marks_of(inputs: Floats, states: int, boxes: Floats) -> Floats:
@@ -122,7 +125,7 @@ def set_factors(factors: Floats, rows: Floats, at: int, scales: Floats, marks: F
     factors[0] = 1.0
     for i in range(inputs):
         scaled = unwound(rows[at, i] - scales[CENTRE, i], scales[PERIOD, i]) * scales[GAIN, i]
-        scaled = min(max(scaled, -FARTHEST), FARTHEST)
+        scaled = min(max(scaled, -scales[LIMIT, i]), scales[LIMIT, i])
         factors[1 + i], factors[1 + inputs + i] = scaled, scaled * scaled
     for mark in range(len(marks)):
         inside = marks[mark, LOW] <= rows[at, int(marks[mark, COLUMN])] <= marks[mark, HIGH]

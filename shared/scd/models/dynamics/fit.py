@@ -4,10 +4,10 @@ import numpy as np
 
 from scd.models.base import Floats
 from scd.models.dynamics import features
-from scd.models.dynamics.features import COLUMN, FARTHEST_TARGET, GAIN, PERIOD, Indices, Mask
+from scd.models.dynamics.features import COLUMN, FARTHEST_TARGET, GAIN, LIMIT, PERIOD, Indices, Mask
 from scd.models.dynamics.history import BOOKS, STEP, continues
 from scd.models.dynamics.patches import MISFIT, SCALE, Patches, survey
-from scd.models.dynamics.prediction import Fit
+from scd.models.dynamics.prediction import IDLE_LEEWAY, Fit
 from scd.models.dynamics.regression import FOLDS, RUNS, Regression, regress, whitener_of
 
 MOST_AXES = 8
@@ -19,7 +19,7 @@ FLOOR, TOLERANCE = 0.001, 0.013
 
 def fit_to(rows: Floats, states: int, inputs: int, boxes: Floats) -> Fit:
     """`boxes` hold states where the world may behave otherwise than just outside."""
-    rows = _without_glitches(rows, inputs)
+    rows = _without_extremes(rows, states, inputs)
     rows = rows[len(rows) % RUNS :]
     columns, linked = np.ascontiguousarray(rows.T), continues(rows)
     targets = columns[inputs:-BOOKS].copy()
@@ -57,8 +57,12 @@ def fit_to(rows: Floats, states: int, inputs: int, boxes: Floats) -> Fit:
     axes = np.sort(axes[~(clocks | (idle & ~idle[:states].all()))[axes]][:MOST_AXES])
     points, folds = scaled[axes], np.arange(len(rows)) * RUNS // len(rows) % FOLDS
     patches, wildness = survey(points, np.where(axes < states, 1.0, 0.15), regression.residuals, folds, linked, floors)
+    scales[LIMIT, idle & drifters] = 1.0
+    leeway = np.where(idle, IDLE_LEEWAY, np.where(clocks, np.inf, 1.0))
+    if len(rows) >= 4 * SETTLED and not regression.weights[1 + inputs :].any():
+        leeway[:states] = np.maximum(leeway[:states], 2.0)  # a linear world is likely to stay so a little further
     return Fit(
-        np.vstack([scales, np.where(clocks, np.inf, np.where(idle, 3.0, 1.0))]),
+        np.vstack([scales, leeway]),
         np.vstack([output_scales, *_allowances(regression, patches, wildness, floors, inputs)]),
         marks,
         terms,
@@ -69,12 +73,15 @@ def fit_to(rows: Floats, states: int, inputs: int, boxes: Floats) -> Fit:
     )
 
 
-def _without_glitches(rows: Floats, inputs: int) -> Floats:
-    """One absurd input would squeeze all others into a point."""
-    values = np.ascontiguousarray(rows[:, :inputs].T)
-    low, high = features.bulk(values)
-    absurd = ((np.abs(2 * values - low - high) > 10 * (high - low)) & (high > low)).any(axis=0)
-    return rows[~absurd] if 0 < absurd.sum() < len(rows) / 4 else rows
+def _without_extremes(rows: Floats, states: int, inputs: int) -> Floats:
+    """Leave out absurd inputs, which would squeeze all others into a point, and the rare steps that may hit a wall."""
+    values = np.ascontiguousarray(rows[:, : inputs + states].T)
+    low, high = features.bulk(values[:inputs])
+    dropped = ((np.abs(2 * values[:inputs] - low - high) > 10 * (high - low)) & (high > low)).any(axis=0)
+    low, high = values[inputs:].min(axis=1, keepdims=True), values[inputs:].max(axis=1, keepdims=True)
+    for at_edge in (values[inputs:] < low + 0.005 * (high - low), values[inputs:] > high - 0.005 * (high - low)):
+        dropped |= at_edge[np.count_nonzero(at_edge, axis=1) < len(rows) / 25][:MOST_AXES].any(axis=0)
+    return rows[~dropped] if dropped.mean() < 0.25 else rows
 
 
 def _standardise(targets: Floats, scales: Floats, magnitudes: Floats, states: int) -> Floats:
@@ -151,8 +158,8 @@ def _allowances(
     """The rows of `Fit.outputs` from ECHO on."""
     residuals, echoes = regression.residuals, regression.echoes
     steps, sizes = residuals.shape[1], _sizes(residuals)
-    curved = regression.weights[1 + inputs :].any(axis=0)
-    least = np.maximum(np.where(curved, TOLERANCE, np.minimum(4 * sizes, TOLERANCE)), floors)
+    curvature = np.abs(regression.weights[1 + inputs :]).sum(axis=0)
+    least = np.maximum(np.where(curvature > 0, TOLERANCE, np.minimum(4 * sizes, TOLERANCE)), floors)
     # Noise on the states leaks into every output, by an amount that depends on where the agent spends its time.
     leak = np.where(echoes > 0, 0.4, 0.8 * echoes.any())
     # A few passes can agree with each other and still mislead.
@@ -163,7 +170,8 @@ def _allowances(
     even = patches.errors[:, SCALE].max(axis=0) < 3 * patches.errors[:, SCALE].min(axis=0)
     steady = noisy & light_tails & even & (steps >= 600)
     intricate = np.full(len(sizes), _is_intricate(regression, inputs))
-    return [echoes, least**2, 0.1 + leak + youth + 0.6 * intricate, 4 * leak**2, decay, steady, 0.5 + intricate]
+    slack = 0.1 + leak + youth + 0.4 * (curvature > 2) * (echoes > 0) + intricate
+    return [echoes, least**2, slack, 4 * leak**2, decay, steady, 0.5 + intricate]
 
 
 def _by_importance(couplings: Floats) -> Indices:

@@ -22,8 +22,10 @@ from scd.models.dynamics.history import BACK, REACH
 from scd.models.dynamics.patches import HELPS, MEAN, MISFIT, PLAIN, SCALE, SPACING, SPREAD, SQUARE, consult, locate
 from scd.models.dynamics.regression import innovate
 
-LEEWAY = 3
+LEEWAY = 4
 """A row of `Fit.inputs`, below its scales: how many times its range an input may span before nothing is judged."""
+IDLE_LEEWAY = 3.0
+"""That of a state which nothing else depends on. Its own change is still judged only within its range."""
 ECHO, LEAST, SLACK, LOCAL_SLACK, DECAY, IS_STEADY, STEEPNESS = 2, 3, 4, 5, 6, 7, 8
 """Rows of `Fit.outputs`, below its scales.
 
@@ -115,7 +117,7 @@ def assess(
         z = (error * math.sqrt(precision) - helps * found[MEAN, j]) / math.sqrt(familiar + doubt)
         known, settled = familiar / (familiar + doubt), 1 / (1 + leverage)
         slack = fit.outputs[SLACK, j] + 1.5 * math.sqrt(1 - settled + 2 * (misfit + 1 - known))
-        strayed = j < states and 1 < fit.inputs[LEEWAY, j] < math.inf and abs(factors[1 + j]) > 1.001
+        strayed = j < states and fit.inputs[LEEWAY, j] == IDLE_LEEWAY and abs(factors[1 + j]) > 1.001
         judged = (inside or surging) and not (exempt or strayed)
         assessment[Z, j], assessment[BIAS, j], assessment[TRUST, j] = z, slack, known * settled * judged
         is_news |= known * settled < 0.3
@@ -161,9 +163,9 @@ def _is_exempt(
         exempt |= abs(rows[at, fit.inputs.shape[1] + j] - rows[at, j]) > abs(moves[j])
         # At a limit, a state ends on the edge of its range and short of a prediction beyond it.
         reached = factors[1 + j] + moves[j] * fit.inputs[GAIN, j]
-        if abs(reached) > 0.9:
+        if abs(reached) > 0.9 and fit.inputs[LEEWAY, j] < IDLE_LEEWAY:
             shortfall = predicted[j] - (moves[j] - fit.outputs[CENTRE, j]) * fit.outputs[GAIN, j]
-            beyond = abs(reached + shortfall / fit.outputs[GAIN, j] * fit.inputs[GAIN, j]) > fit.inputs[LEEWAY, j]
+            beyond = abs(reached + shortfall / fit.outputs[GAIN, j] * fit.inputs[GAIN, j]) > 1
             exempt |= beyond and shortfall * reached > 0 and shortfall**2 > 2 * fit.errors[patch, PLAIN, j]
     for mark in range(len(fit.marks)):
         i, low, high = int(fit.marks[mark, COLUMN]), fit.marks[mark, LOW], fit.marks[mark, HIGH]
