@@ -11,7 +11,7 @@ from scd_client.experiments import load
 from scd_client.experiments.runner import plan, play
 from scd_client.experiments.scoring import answers, chains, detection
 
-SEEDS = range(100, 130)
+SEEDS = range(200, 230)
 
 
 def spared(run):
@@ -40,14 +40,15 @@ def probing(seeds=SEEDS, **options):
             if (right := [answer.right for answer in found if answer.switch.verdict == verdict])
         }
         print(
-            f"  {scenario:7}{spent[0] / spent[1]:.2f} ({(spent[0] + sum(map(spared, runs))) / spent[1]:.2f})  right {named}"
+            f"  {scenario:7}{spent[0] / spent[1]:.2f} ({(spent[0] + sum(map(spared, runs))) / spent[1]:.2f})"
+            f"  right {named}"
             f"  found {sum(answer.first is not None for answer in found)}/{len(found)}"
             f"  delay {median(answer.first.at - answer.switch.step for answer in found if answer.first):.0f}"
             f"  false alarms {sum(detection(run)['false_alarms'] for run in runs)}"
         )
 
 
-def plain_learners(seed=100):
+def plain_learners(seed=200):
     print("Q-learners that never probe, default settings (the table alone in brackets)")
     for name, (before, after) in worlds().items():
         quiet = learned = 0

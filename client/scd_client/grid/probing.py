@@ -37,7 +37,7 @@ class Probing(Verdicts):
         self._routes: dict[int, list[int]] = {}
         self._shorter: list[int] = []
         self._open = False
-        self._replays = Counter[int]()
+        self._left, self._replays = 0, Counter[int | None]()
         self._failed: set[int] = set()
         # The episode under way.
         self._replaying: int | None = None
@@ -72,7 +72,9 @@ class Probing(Verdicts):
             self._open = event.verdict in (Verdict.NEW_CONTEXT, Verdict.PARTIAL_CHANGE)
             self._quiet_episodes, self._shorter = 0, []
             if event.revises is None:
-                self._replays.clear()
+                # The route that was left gets one more try, unless it has just had it: the alarm may be false.
+                self._left, self._replays = event.previous, Counter({self._replaying: _MOST_REPEATS})
+                self._failed.add(self._left)
 
     def _begin_episode(self, memory: Memory, start: int) -> None:
         self._replaying = context = self._next_replay(memory, start)
@@ -103,10 +105,8 @@ class Probing(Verdicts):
 
     def _candidates(self) -> list[int]:
         """Those whose route has yet to be tried, or has worked."""
-        allowed = {context: 1 if context in self._failed else _MOST_REPEATS for context in self.report.candidates}
-        return self._by_route(
-            context for context, most in allowed.items() if self._open and self._replays[context] < most
-        )
+        contexts = {*self.report.candidates, self._left} if self._open else set()
+        return self._by_route(context for context in contexts if self._replays[context] < _MOST_REPEATS)
 
     def _rivals(self, memory: Memory) -> list[int]:
         """The contexts whose policies are worth trying from here."""
@@ -125,6 +125,7 @@ class Probing(Verdicts):
         tape.play(world, min(stop, len(script)), lambda _: script[tape.size], memory.active.learn)
         if tape.ended != (tape.size == len(script)) and self._replaying is not None:
             self._failed.add(self._replaying)
+            self._replays[self._replaying] = _MOST_REPEATS
 
     def _try_policy(self, context: int, memory: Memory, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
         while tape.size < stop and not tape.ended and context not in self._failed:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scd.models.routes.gauge import Integers
-from scd.models.routes.habits import BAND
+from scd.models.routes.habits import BAND, LOST
 from scd.models.routes.signature import episodes_of, first_order, others_alike
 from scd.models.tapes import FLAG_BITS, Rows
 from scd.steps import TERMINATED
@@ -46,7 +46,7 @@ def census(rows: Rows, lengths: Integers) -> Census:
     episodes = [episode >> FLAG_BITS for episode in episodes_of(rows)[-_LATEST:] if episode[-1] & TERMINATED]
     return Census(
         fixed=bool(len(alike) and alike.mean() >= 0.85 and not cut.any()),
-        lost=bool(sizes.max() > 2.5 * sizes[1:].min(initial=sizes.max()) or 0 < cut.mean() < 1),
+        lost=bool(sizes.max() > LOST * sizes[1:].min(initial=sizes.max()) or 0 < cut.mean() < 1),
         shift=_shift(sizes),
         route=_route(episodes) if len(episodes) >= 6 else 0.0,
         timed_out=float(cut.mean()) if cut.any() and (sizes[cut] == sizes.max()).all() else 0.0,

@@ -9,6 +9,8 @@ from scd.models.routes.gauge import KINDS, Integers
 WINDOW = 64
 BAND = 0.3
 """An episode is ordinary if it terminates within this share of the typical length."""
+LOST = 2.5
+"""A learner has lost its way in an episode this many times as long."""
 TAIL = 3.0
 BET = 0.25
 SHIFT = 1.5

@@ -9,7 +9,7 @@ from scd.layout import Layout
 from scd.models.base import Floats, Rules, State, Weighing
 from scd.models.routes.facts import outcome_nats, retest
 from scd.models.routes.gauge import EPISODE, RECORD
-from scd.models.routes.signature import Signature, Stay, worst_stretch
+from scd.models.routes.signature import Signature, Stay, coped_with, worst_stretch
 from scd.models.routes.watch import Watch
 from scd.models.tapes import ENDS, KEPT, MEMORY, Rows, TapeModel
 from scd.settings import Settings
@@ -22,7 +22,7 @@ _CONFIRMED = _PATIENT._replace(settle=0)
 
 _PROBE = 15.0  # nats for a context whose own route, tried as a probe, ends where it used to
 _REFUTED = -30.0
-_UNLIKE = -6.0
+_UNLIKE, _DETOUR = -6.0, 3.0  # the least for a partial change, in general and for a detour
 _STRETCH = 2.0  # nats to say where a partial change lies
 _WIDEST = 0.6  # the share of a route that a partial change may cover
 
@@ -62,10 +62,11 @@ class RoutesModel(TapeModel):
             # With nothing to go by, a stored context stays a candidate, just behind the leader.
             known[index] = max(partial[0] * (index > 0), 0) + math.log(max(len(contexts) - 1, 1)) - 1.5
             if stored := stay.characteristic():
+                coped = coped_with(run, stay.typical) if index == 0 else []
                 if signature:
-                    known[index], partial[index] = self._compare(signature, stored, context)
-                elif index == 0 and (coped := recent.near(1.3 * stay.typical)):
-                    _, partial[index] = self._compare(Signature(coped), stored, context)
+                    known[index], partial[index] = self._compare(signature, stored, context, detour=bool(coped))
+                elif coped:
+                    _, partial[index] = self._compare(Signature(coped), stored, context, detour=True)
                 elif probes := recent.near(stay.typical, probes=True):
                     known[index] += max(Signature(probes[:1]).gains(stored).sum(), 0.0)
 
@@ -73,7 +74,7 @@ class RoutesModel(TapeModel):
             record = self._watch["tests"], self._watch["failures"]
             if (doubt := contradictions * outcome_nats(*record, True) + repeats * outcome_nats(*record, False)) > 1:
                 known[index] = min(known[index], 0.0) + max(-3 * doubt, _REFUTED)
-            elif confirmations and index:
+            elif confirmations:
                 known[index], partial[index] = max(known[index], 0.0) + _PROBE, _UNLIKE
                 self.rules = _CONFIRMED
             if index == 0:  # the alarm's evidence, most of which lapses if the episodes are again as long as they were
@@ -81,14 +82,18 @@ class RoutesModel(TapeModel):
                 known[0] -= math.log(self._patience) / (3 if restored else 1)
         return Weighing(known, partial, 0.0)
 
-    def _compare(self, signature: Signature, stored: list[Rows], context: int) -> tuple[float, float]:
-        """The log Bayes factors, against a new route, of a stored one and of it with one stretch redrawn."""
+    def _compare(self, signature: Signature, stored: list[Rows], context: int, *, detour: bool) -> tuple[float, float]:
+        """The log Bayes factors, against a new route, of a stored one and of it with one stretch redrawn.
+
+        A `detour` that the learner found without getting lost shows that most of what it knew still holds.
+        """
         gains = signature.gains(stored)
         stretch = worst_stretch(gains)
-        if len(stretch) > _WIDEST * signature.length or gains[stretch].sum() > -_STRETCH:
-            return gains.sum(), _UNLIKE
+        known, loss = gains.sum(), -gains[stretch].sum()
+        if loss < _STRETCH or (len(stretch) > _WIDEST * signature.length and not detour):
+            return known, _UNLIKE
         self._stretches[context] = stretch
-        return gains.sum(), max(gains.sum() - gains[stretch].sum() - _STRETCH, _UNLIKE)
+        return known, max(known + loss - _STRETCH, _DETOUR if detour else _UNLIKE)
 
     def region(self, start: int, stop: int, base: int) -> Region | None:
         stretch = self._stretches.get(base)

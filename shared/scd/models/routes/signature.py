@@ -12,9 +12,9 @@ import numpy as np
 from scd.jit import kernel
 from scd.models.base import Floats
 from scd.models.routes.facts import LONGEST_FACT
-from scd.models.routes.habits import BAND
+from scd.models.routes.habits import BAND, LOST
 from scd.models.routes.watch import Watch
-from scd.models.tapes import ENDS, FLAG_BITS, Rows
+from scd.models.tapes import ENDS, FLAG_BITS, KEPT, Rows
 from scd.steps import PROBING, TERMINATED
 
 EXEMPLARS = 8
@@ -49,6 +49,14 @@ class Stay:
 
     def near(self, length: float, *, probes: bool = False) -> list[Rows]:
         return _exemplars(self._episodes, length, PROBING * probes)
+
+
+def coped_with(run: Rows, typical: float) -> list[Rows]:
+    """The actions of the first episodes after a change, if the learner ended them by itself and never got lost."""
+    first = episodes_of(run[:KEPT])[:4]
+    if any(np.sum(each & PROBING == 0) > LOST * typical or each[-1] & (ENDS | PROBING) != TERMINATED for each in first):
+        return []
+    return [episode[:LONGEST_FACT] >> FLAG_BITS for episode in first if not (episode & PROBING).any()]
 
 
 def _exemplars(episodes: list[Rows], length: float, flag: int = 0) -> list[Rows]:

@@ -52,7 +52,9 @@ class Triage:
         now, held_from = log.now, self.held_from
         found = census(log.run(max(self.first + 1, now - KEPT), now), np.array(self.lengths))
         if now - self.first < MEMORY:
-            self.aimless = is_aimless(log.run(self.first + 1, min(held_from or now, self.first + _OPENING)))
+            self.aimless = is_aimless(
+                log.run(self.first + 1, min(max(held_from or now, self.first + 256), self.first + _OPENING))
+            )
         grown = self.episodes >= 8 or (self.episodes >= 3 and now >= _OPENING)
         self.trusted = found.fixed or (grown and not self.aimless and not found.may_be_learner)
         self.due = self.episodes + 1 + (self.episodes if held_from is None else self.episodes - self.held_episodes) // 8
