@@ -71,8 +71,8 @@ class Options(Experiment):
             panels = plots.panels(2, size=(10, 6), sharex=True)
             for axes, name in zip(panels, ("steps", "backups"), strict=True):
                 plots.curves(axes, runs, itemgetter(name), f"{name} an episode")
-                axes.set_yscale("symlog" if name == "backups" else "log")
-            panels[0].set_xlabel("")
+            panels[0].set(xlabel="", yscale="log")
+            panels[1].set(yscale="symlog", ylim=(0, None))
             plots.save(panels[0], folder / f"{scenario}-steps.png")
         drawn = {trial.scenario: (trial, run) for trial, run in reversed(results) if "subgoals" in run.extras}
         for scenario, (trial, run) in drawn.items():

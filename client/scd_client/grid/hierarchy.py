@@ -15,22 +15,20 @@ from scd_client.grid.subgoals import Graph, find_subgoals
 from scd_client.learners.tape import Tape
 
 _COUNTS_KEPT = 3
-_GROWTH = 0.03
+_GROWTH = 0.05
+_PATIENCE = 4
 
 
 class Hierarchical(PrioritizedSweeping):
     """Prioritized sweeping over moves and options.
 
-    After each episode it looks for subgoals, and once their count is stable each gets an option. With no reward in
-    sight it draws at random, and an option weighs `option_weight` of a move: taken more often, options would keep it
-    in the doorways. Straight after an option they weigh the same, so it crosses a few rooms and then searches one.
+    After each episode it looks for subgoals, and once their count is stable each gets an option.
     """
 
     _options_a_state = 8
 
-    def __init__(self, states: int, actions: int, *, option_weight: float = 0.005, **settings: Any) -> None:
+    def __init__(self, states: int, actions: int, **settings: Any) -> None:
         super().__init__(states, actions, **settings)
-        self.knowledge.mind["option_weight"] = option_weight
         self._found: set[int] = set()
         self._counts: tuple[int, ...] = ()
         self._searched_at = self._revisions_searched = self._reviewed_at = 0
@@ -65,12 +63,13 @@ class Hierarchical(PrioritizedSweeping):
     def _review(self) -> None:
         mind = self.knowledge.mind[0]
         self._reviewed_at = int(mind["clock"])
-        # Betweenness is dear, and stays as it is while the map does.
+        # Betweenness is dear, and so small additions to the map wait for a search until some time has passed.
         revisions = mind["revisions"] - self._revisions_searched
         mended = mind["calm"] and self._searched_at < mind["rerouted_at"]
-        if revisions > (0 if mended else _GROWTH * self._revisions_searched):
+        overdue = self._reviewed_at - self._searched_at > _PATIENCE * self.states
+        if revisions > (0 if mended or overdue else _GROWTH * self._revisions_searched):
             explored = np.flatnonzero((self.moves["target"] != NONE).all(axis=1))
-            self._found = find_subgoals(self._graph(), set(explored.tolist()))
+            self._found = find_subgoals(self._graph(), set(explored.tolist()), self._found)
             self._searched_at, self._revisions_searched = self._reviewed_at, int(mind["revisions"])
         self._counts = (*self._counts, len(self._found))[-_COUNTS_KEPT:]
         if self._found != self.subgoals and len(self._counts) == _COUNTS_KEPT and pvariance(self._counts) < 1:

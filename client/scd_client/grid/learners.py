@@ -242,7 +242,7 @@ class PrioritizedSweeping(TabularLearner):
         self._doubt((state, action))
 
     def restart(self) -> None:
-        self.knowledge.mind["pursued"] = NONE
+        self.knowledge.mind["pursued"], self.knowledge.mind["stride"] = NONE, 0
 
     def _choose(self, state: int, epsilon: float, *, learning: bool) -> int:
         sweeping.refresh(self.knowledge, state, learning)

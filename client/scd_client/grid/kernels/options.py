@@ -82,3 +82,4 @@ def _search_back(model: Model, subgoal: int) -> None:
                 count += 1
             model.mind[0].backups += 1
             index = model.links[index].sibling
+    model.places[subgoal].reach = count

@@ -1,5 +1,7 @@
 """A planning learner's step: choose, act, learn, sweep."""
 
+from math import sqrt
+
 from scd.jit import inlined, lean
 from scd_client.grid.kernels import Flags, Floats, Ints
 from scd_client.grid.kernels.dice import Dice, below, uniform
@@ -11,6 +13,8 @@ from scd_client.grid.kernels.table import Table, step_onto_tape
 
 # A surprise is worked through before the next step, and so is whatever has misled the agent this many times.
 _PATIENCE = 2
+_CHAINING = 0.5
+_ROOMS_AN_OPTION = 2
 
 
 @lean
@@ -38,7 +42,7 @@ def choose(model: Model, state: int, epsilon: float, dice: Dice) -> int:
     best = best_value(model, state, row)
     if best - floor(model) <= THRESHOLD:
         return _wander(model, state, dice)
-    model.mind[0].pursued = NONE
+    model.mind[0].pursued, model.mind[0].stride = NONE, 0
     index = state * row
     while model.links[index].value < best - THRESHOLD:
         index += 1
@@ -49,28 +53,39 @@ def choose(model: Model, state: int, epsilon: float, dice: Dice) -> int:
 def _wander(model: Model, state: int, dice: Dice) -> int:
     """With no reward in sight: go on with the running option, or else try an untried move, or else draw at random.
 
-    If the draw falls on the options, the one is taken whose subgoal was seen longest ago.
+    Options taken as often as moves would keep the agent in the doorways. So it takes a few in a row, strides into the
+    room beyond the last, and walks at random for about as many steps as a room has cells.
     """
-    mind, actions, row = model.mind[0], model.moves.shape[1], width(model)
-    running = NONE if mind.pursued == NONE else option_to(model, state, mind.pursued)
-    if running != NONE:
-        return int(model.links[running].action)
-    weight = 1.0 if mind.pursued == state else mind.option_weight
-    mind.pursued, drawn = NONE, below(dice, actions)
-    for turn in range(actions):
-        if model.links[state * row + (drawn + turn) % actions].target == NONE:
-            return int((drawn + turn) % actions)
-    total, oldest, seen_at = 0.0, NONE, mind.clock + 1
-    for index in range(state * row + actions, (state + 1) * row):
-        target = model.links[index].target
-        if target != NONE:
-            total += weight
-            if model.places[target].seen_at < seen_at:
-                oldest, seen_at = index, model.places[target].seen_at
-    if total > 0 and uniform(dice) * (total + actions) < total:
-        mind.pursued = model.links[oldest].target
-        return int(model.links[oldest].action)
-    return drawn
+    mind, actions = model.mind[0], model.moves.shape[1]
+    option = NONE if mind.pursued == NONE else option_to(model, state, mind.pursued)
+    if option == NONE and mind.pursued == state:
+        option = _option_to_oldest(model, state) if uniform(dice) < _CHAINING else NONE
+        mind.stride = int(sqrt(model.places[state].reach / 8))
+    elif option == NONE and mind.stride == 0:
+        drawn = below(dice, actions)
+        for turn in range(actions):
+            if model.links[state * width(model) + (drawn + turn) % actions].target == NONE:
+                return int((drawn + turn) % actions)
+        option = _option_to_oldest(model, state)
+        if option == NONE or uniform(dice) * model.places[model.links[option].target].reach >= _ROOMS_AN_OPTION:
+            mind.pursued = NONE
+            return drawn
+    if option == NONE:
+        mind.pursued, mind.stride = NONE, max(mind.stride - 1, 0)
+    else:
+        mind.pursued, mind.heading = model.links[option].target, model.links[option].action
+    return int(mind.heading)
+
+
+@inlined
+def _option_to_oldest(model: Model, state: int) -> int:
+    """The option whose subgoal was seen longest ago, or NONE."""
+    oldest, seen_at, row = NONE, model.mind[0].clock + 1, width(model)
+    for index in range(state * row + model.moves.shape[1], (state + 1) * row):
+        subgoal = model.links[index].target
+        if subgoal != NONE and model.places[subgoal].seen_at < seen_at:
+            oldest, seen_at = index, model.places[subgoal].seen_at
+    return oldest
 
 
 @lean
