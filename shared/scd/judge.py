@@ -10,6 +10,8 @@ from scd.models.base import NEVER, Floats, Model, State
 from scd.verdicts import Event, Region, Verdict
 
 _SECOND_CHANGE = 0.7  # the prior cost of one more change, as a share of log(false_alarm_every)
+_EXPLORING = 0.1  # of the steps that a verdict takes to settle
+_DISAGREEMENT = 5.0  # nats
 _REGION_CALM = 4.0  # a grown region is announced once it has held while the steps since the change grew this much
 
 
@@ -101,29 +103,35 @@ class Judge:
 
     def _absorbs(self, chain: Chain, split: int, after: Odds) -> bool:
         """Whether the open change explains a second alarm too. If not, its steps before `split` are judged again."""
-        rules, returned = self.model.rules, best(after) == known(chain.previous)
+        rules = self.model.rules
         self._take_back(chain, split)
-        if rules.additive and chain.region and not returned:
-            # The context just dropped had chosen its region with these very steps in view.
-            after = self._weigh(split, self.now, chain.previous)
         whole = self._weigh(chain.start, self.now, chain.previous)
         before = self._weigh(chain.start, split, chain.previous)
-        if not rules.additive:
-            if before.get(best(whole), -math.inf) >= max(before.values()) - rules.margin:
-                chain.explanation = best(whole)
-        elif not (returned and best(whole) == chain.explanation):
-            # A young context has seen too little of its world to be told from the next.
-            youth = math.log1p(rules.settle / (3 * (self.now - chain.start))) if chain.made is not None else 0
-            one_change = max(whole.values()) + _SECOND_CHANGE * self.log_patience + youth
-            if split < chain.alarm and best(before) == unchanged(chain.previous):
-                # The same change, placed too early.
+        if rules.additive:
+            placed_early = split < chain.alarm and best(before) == unchanged(chain.previous)
+            if placed_early:
                 self.model.learn(chain.previous, chain.start, split)
-                chain.start, self.earliest, one_change = split, split + 1, math.inf
-            if one_change >= max(before.values()) + max(after.values()):
+                chain.start, self.earliest = split, split + 1
+            if placed_early or self._is_one_change(chain, split, whole, before, after):
                 self._conclude(chain, self._weigh(chain.start, self.now, chain.previous), self.now)
                 return True
+            before = self._weigh(chain.start, split, chain.previous)
+        elif before.get(best(whole), -math.inf) >= max(before.values()) - rules.margin:
+            chain.explanation = best(whole)
         self._conclude(chain, before, split)
         return False
+
+    def _is_one_change(self, chain: Chain, split: int, whole: Odds, before: Odds, after: Odds) -> bool:
+        # While a world is being explored, each part of it may look like another context. That is no second change.
+        exploring = chain.made is not None or split - chain.start < _EXPLORING * self.model.rules.settle
+        if exploring and self.model.disagreement(chain.start, split, self.now) < _DISAGREEMENT:
+            return True
+        if best(after) == known(chain.previous) and best(whole) == chain.explanation:
+            return False
+        if chain.region:
+            # The context just dropped had chosen its region with these very steps in view.
+            after = self._weigh(split, self.now, chain.previous)
+        return max(whole.values()) + _SECOND_CHANGE * self.log_patience >= max(before.values()) + max(after.values())
 
     def _review(self) -> None:
         chain = self.chain

@@ -122,6 +122,9 @@ class ActionsModel(Model):
     def region(self, start: int, stop: int, base: int) -> Region | None:
         return self.serving.region(start, stop, base)
 
+    def disagreement(self, start: int, split: int, stop: int) -> float:
+        return self.serving.disagreement(start, split, stop)
+
     def same_region(self, one: Region, other: Region) -> bool:
         return self.serving.same_region(one, other)
 

@@ -5,6 +5,7 @@ in the order taken; `start` and `stop` bound a run of remembered steps, as in a 
 on the steps and on these calls alone, never on where batches were cut.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -108,6 +109,10 @@ class Model(ABC):
     @abstractmethod
     def region(self, start: int, stop: int, base: int) -> Region | None:
         """Where the steps just weighed differ from `base`; None if that is too widespread to be called a part."""
+
+    def disagreement(self, start: int, split: int, stop: int) -> float:
+        """Nats by which the steps from `split` on contradict what those from `start` showed by themselves."""
+        return math.inf
 
     def same_region(self, one: Region, other: Region) -> bool:
         """Whether two regions, perhaps empty, are too alike for the difference to be worth an event."""

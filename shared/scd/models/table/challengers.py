@@ -55,7 +55,7 @@ def _restart(cell: Any, pair: Any, age: int, odds: float, prior: float, prior_ra
 @inlined
 def _regret(row: Any, kinds: int) -> float:
     """Roughly the nats a step that a row loses by not yet knowing its chances."""
-    return float(0.7 * (kinds - 1) * row.per_visit + 0.5 * row.escape)
+    return float((kinds - 1) * row.per_visit + 0.5 * row.escape)
 
 
 @inlined

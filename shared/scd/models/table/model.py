@@ -21,6 +21,7 @@ from scd.vocabulary import Codes, Vocabulary
 _MOST_PAIRS = 1 << 22
 _MOST_COUNTS = 1 << 24  # pairs times slots
 _DISMISSED = 0.02  # the share of the alarm level that an alarm which did not stand keeps
+_PROVISIONAL = -1  # a context that lasts for one call
 _BURSTY = 1.3
 _VISITS_TO_SETTLE = 30
 _VISITS_TO_STALE = 10
@@ -73,7 +74,7 @@ class TableModel(Model):
         self.rules = Rules(
             memory=MEMORY - 1,
             settle=_VISITS_TO_SETTLE * max(4, self._ruled_cells),
-            contexts=min(MAX_CONTEXTS, _MOST_COUNTS // len(self.table.pairs) - 1),
+            contexts=min(MAX_CONTEXTS, _MOST_COUNTS // len(self.table.pairs) - 2),
             additive=True,
             patience=3,
             certain=9.0,
@@ -151,6 +152,13 @@ class TableModel(Model):
             return None
         return [self.describe(key) for key in self.table.cells["key"][np.sort(changed)].tolist()]
 
+    def disagreement(self, start: int, split: int, stop: int) -> float:
+        stored = list(self.slot_of)
+        self.create(_PROVISIONAL, start, split, None)
+        known, partial, new = self.weigh(split, stop, [_PROVISIONAL, *stored])
+        self.drop(_PROVISIONAL)
+        return float(max(*known[1:], partial[0], new) - known[0])
+
     def stale(self, region: Region) -> Region:
         cells = self.table.cells[: self.head["cells"]]
         lately = cells["last_step"] >= self.steps - _VISITS_TO_STALE * len(cells)
@@ -169,7 +177,7 @@ class TableModel(Model):
     def create(self, context: int, start: int, stop: int, base: int | None) -> None:
         slot = min(set(range(1, len(self.slot_of) + 2)) - set(self.slot_of.values()))
         if slot == len(self.table.slots):
-            self._resize(len(self.table.cells), len(self.table.pairs), min(2 * slot, MAX_CONTEXTS + 1))
+            self._resize(len(self.table.cells), len(self.table.pairs), min(2 * slot, MAX_CONTEXTS + 2))
         self.slot_of[context] = slot
         if self.head["temper"] > _BURSTY:
             base = None  # its other cells may differ too, by less than bursts hide

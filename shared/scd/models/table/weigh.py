@@ -147,7 +147,7 @@ def _fit(
 
 @lean
 def _forgive_inexperience(
-    table: Table, start: int, stop: int, owner: int, cells: Integers, visits: Floats, fits: Floats
+    table: Table, start: int, stop: int, owner: int, cells: Integers, visits: Floats, fits: Floats, fresh: Floats
 ) -> None:
     """Raise the first row of `fits` toward the others, by no more than what learning each cell was bound to cost.
 
@@ -161,6 +161,8 @@ def _forgive_inexperience(
     for index in range(len(cells)):
         growth = 1 + visits[index] / (table.rows[cells[index], owner].total + 0.3)
         most = fits[0, index] + 0.5 * (table.cells[cells[index]].outcomes - 1) * math.log(growth)
+        if growth > 2:
+            fits[0, index] = max(fits[0, index], min(most, fresh[index]))
         for other in range(1, len(fits)):
             fits[0, index] = max(fits[0, index], min(most, fits[other, index]))
 
@@ -218,7 +220,12 @@ def weigh(
         _fit(
             table, owners[number], start, stop, seam if number else 0, work[PRIORS + 1 + number], work, np.int64(NOBODY)
         )
-    _forgive_inexperience(table, start, stop, owners[0], cells[:found], work[0], work[PRIORS + 1 :])
+    best_prior = 0
+    for prior in range(PRIORS):
+        if fresh[prior] > fresh[best_prior]:
+            best_prior = prior
+    visits = work[(best_prior + 1) % PRIORS]
+    _forgive_inexperience(table, start, stop, owners[0], cells[:found], visits, work[PRIORS + 1 :], work[best_prior])
 
     for number in range(len(owners)):
         gains, known, tested = work[PRIORS + 1 + number], 0.0, 0
