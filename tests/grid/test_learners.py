@@ -154,3 +154,12 @@ def test_rlcd_matches_its_plain_form(omega):
     assert switches
     assert [(event.at, event.context) for event in memory.events] == switches
     assert source.traces[: len(traces)] == pytest.approx(traces)
+
+
+def test_a_missing_goal_is_sought_first_where_another_context_has_its_own():
+    grid = rooms(0).grid
+    (moved,) = moved_goals(grid, 1, np.random.default_rng(0))
+    learner, world = trained(grid, epsilon=0)
+    learner.note_goals([learner, trained(moved)[0]])
+    world.change(moved)
+    assert len(play(learner, world, 1)[0]) == grid.distance + moved.dynamics.distances[grid.goals[0]]

@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from types import ModuleType
 from typing import Any, ClassVar, Self
@@ -236,6 +236,10 @@ class PrioritizedSweeping(TabularLearner):
             if state == NONE or state in visited:
                 return []
         return steps
+
+    def note_goals(self, stored: Iterable[Self]) -> None:
+        """Should its own goal go missing, it looks first where the `stored` learners have theirs."""
+        self.knowledge.places["rumoured"] = np.any([other.knowledge.places["ends"] for other in stored], axis=0)
 
     def retry(self, state: int, action: int) -> None:
         """Go and try this move again."""

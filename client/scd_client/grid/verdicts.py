@@ -77,6 +77,8 @@ class Curious(Verdicts):
                 memory.prefer(max(fitting, key=lambda context: memory.learners[context].value(state)))
             else:
                 memory.prefer(None)
+            if isinstance(memory.active, PrioritizedSweeping):
+                memory.active.note_goals(memory.learners.values())
 
     def _look_for_shortcuts(self, memory: Memory) -> None:
         """In a stay of L episodes, a try every T costs L cost / T. If the shortcut's context comes next, which is a

@@ -6,7 +6,7 @@ from scd_client.grid.kernels.model import NONE, Model, retarget, width
 from scd_client.grid.kernels.options import outdate
 
 PLAIN, REPAIRING, UNION = 0, 1, 2
-WALLS, PLACES, MOVES = 0, 1, 2
+WALLS, RUMOURS, PLACES, MOVES = 0, 1, 2, 3
 
 # A world is taken for noisy once this share of the moves repeated within an episode, plus a few, turn out otherwise.
 _NOISY_SHARE, _NOISY_COUNT = 0.02, 3
@@ -131,7 +131,7 @@ def repair(model: Model) -> None:
     for place in model.places:
         knows_goal |= place.ends
     for _ in range(2):
-        for suspect in (WALLS, PLACES, MOVES) if knows_goal else (PLACES, WALLS, MOVES):
+        for suspect in (WALLS, RUMOURS, PLACES, MOVES) if knows_goal else (RUMOURS, PLACES, WALLS, MOVES):
             if _doubt(model, suspect, mind.changed_at):
                 return
         # All of that has been tried again, so the world has changed once more.
@@ -142,8 +142,9 @@ def repair(model: Model) -> None:
 def _doubt(model: Model, suspect: int, before: int) -> bool:
     found = False
     for state, place in enumerate(model.places):
-        if suspect == PLACES:
-            if 0 < place.seen_at < before and not (place.ends or place.doubted):
+        if suspect in (RUMOURS, PLACES):
+            old = 0 < place.seen_at < before and not (place.ends or place.doubted)
+            if old and (suspect == PLACES or place.rumoured):
                 found = place.doubted = True
             continue
         for action in range(model.moves.shape[1]):

@@ -38,6 +38,7 @@ PLACE = record(
     position="i4",  # in the queue
     ends="?",
     ever_ended="?",
+    rumoured="?",  # ends episodes in another context
     doubted="?",  # may end the episode by now
     subgoal="?",
     outdated="?",  # the option that leads here must be learned again
