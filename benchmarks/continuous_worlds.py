@@ -1,29 +1,23 @@
 """Streams of continuous transitions with known changes, for the benchmark and the tests.
 
-A schedule has a letter for each segment. A is the usual world, B and C differ from it, and a is A changed in part.
+A plan has a letter for each segment. A is the usual world, B and C differ from it, and a is A changed in part.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import gymnasium as gym
 import numpy as np
 
+from benchmarks.discrete_scenarios import Labelled
+
 WHOLE, PART = "ABACBCAB", "AaAaA"
 NAMES = ("states", "actions", "rewards", "next_states", "terminated", "truncated")
 
 
-@dataclass
-class Stream:
-    columns: dict
-    schedule: str
-    starts: list
-    """The first step of each segment, and the stream's length."""
-
-
-def lay_out(rng, schedule, length):
-    lengths = (length * rng.uniform(0.8, 1.2, len(schedule))).astype(int)
-    return [0, *np.cumsum(lengths).tolist()], np.repeat(list(schedule), lengths)
+def lay_out(rng, plan, length):
+    lengths = (length * rng.uniform(0.8, 1.2, len(plan))).astype(int)
+    return [0, *np.cumsum(lengths)[:-1].tolist()], np.repeat(list(plan), lengths)
 
 
 def swing_up(state):
@@ -57,12 +51,12 @@ GYMNASIUM = {
 }
 
 
-def gymnasium(name, rng, schedule=WHOLE, length=3000, noisy=True, learning=False):
+def gymnasium(name, rng, plan=WHOLE, length=3000, noisy=True, learning=False):
     """Random actions; or, with `learning`, a policy that goes from random to skilled over the stream."""
     constants, noise, skilled = GYMNASIUM[name]
     env, rows = gym.make(name, disable_env_checker=True), []
     env.action_space.seed(int(rng.integers(2**31)))
-    starts, letters = lay_out(rng, schedule, length)
+    starts, letters = lay_out(rng, plan, length)
 
     def sensed(state):
         return state + rng.normal(size=len(state)) * noise * noisy
@@ -75,12 +69,12 @@ def gymnasium(name, rng, schedule=WHOLE, length=3000, noisy=True, learning=False
         following, reward, terminated, truncated, _ = env.step(action)
         rows.append((state, action, reward, following := sensed(following), terminated, truncated))
         state = sensed(env.reset()[0]) if terminated or truncated else following
-    return Stream(dict(zip(NAMES, map(np.array, zip(*rows, strict=True)), strict=True)), schedule, starts)
+    return Labelled(dict(zip(NAMES, map(np.array, zip(*rows, strict=True)), strict=True)), starts, plan)
 
 
-def linear(rng, schedule=WHOLE, length=3000, width=4, noise=0.1, change=0.3, tails=None):
+def linear(rng, plan=WHOLE, length=3000, width=4, noise=0.1, change=0.3, tails=None):
     """x' = A x + B u + noise. In B the actions are stronger, and in C the state decays faster."""
-    starts, letters = lay_out(rng, schedule, length)
+    starts, letters = lay_out(rng, plan, length)
     drift = 0.9 * np.linalg.qr(rng.normal(size=(width, width)))[0]
     push = rng.normal(size=(2, width))
     actions = rng.uniform(-1, 1, (len(letters), 2))
@@ -90,16 +84,16 @@ def linear(rng, schedule=WHOLE, length=3000, width=4, noise=0.1, change=0.3, tai
     states = np.zeros((len(letters) + 1, width))
     for step, letter in enumerate(letters):
         states[step + 1] = states[step] @ drift * (1 - change * (letter == "C")) + kicks[step]
-    return Stream({"states": states[:-1], "actions": actions, "next_states": states[1:]}, schedule, starts)
+    return Labelled({"states": states[:-1], "actions": actions, "next_states": states[1:]}, starts, plan)
 
 
 PUDDLE = np.array([[0.55, 0.1], [0.9, 0.5]])
 MOVES = {"north": (0, 1), "east": (1, 0), "south": (0, -1), "west": (-1, 0)}
 
 
-def field(rng, schedule=PART, length=3000, part="current"):
+def field(rng, plan=PART, length=3000, part="current"):
     """A walker on the unit square, with named moves. In a, PUDDLE has a `current` or a `toll`, or the `goal` moves."""
-    starts, letters = lay_out(rng, schedule, length)
+    starts, letters = lay_out(rng, plan, length)
     actions = rng.choice(list(MOVES), len(letters))
     states, following = np.empty((2, len(letters), 2))
     truncated, kicks = np.arange(len(letters)) % 20 == 19, rng.normal(0, 0.01, states.shape)
@@ -112,13 +106,13 @@ def field(rng, schedule=PART, length=3000, part="current"):
     goals = np.where((letters == "a")[:, None] & (part == "goal"), 0.3, 0.8)
     rewards = rng.normal(0, 0.05, len(letters)) - np.linalg.norm(states - goals, axis=1) - wet * (part == "toll")
     columns = {"states": states, "actions": actions, "rewards": rewards, "next_states": following}
-    return Stream(columns | {"truncated": truncated}, schedule, starts)
+    return Labelled(columns | {"truncated": truncated}, starts, plan, regions={"a": []})
 
 
 def padded(world, rng, **options):
     """Adds four states that have nothing to do with the rest: two of noise, a random walk and a clock."""
     stream = world(rng, **options)
-    extra = rng.normal(size=(stream.starts[-1] + 1, 4))
+    extra = rng.normal(size=(len(stream) + 1, 4))
     extra[:, 2], extra[:, 3] = extra[:, 2].cumsum(), np.arange(len(extra))
     states, following = stream.columns["states"], stream.columns["next_states"]
     wider = {"states": np.hstack([states, extra[:-1]]), "next_states": np.hstack([following, extra[1:]])}
@@ -128,7 +122,7 @@ def padded(world, rng, **options):
 def interleaved(world, rng, copies=8, **options):
     """Deals each segment out as if several copies of the world had played it side by side."""
     stream = world(rng, **options)
-    segments = np.split(np.arange(stream.starts[-1]), stream.starts[1:-1])
+    segments = np.split(np.arange(len(stream)), stream.starts[1:])
     order = np.concatenate(
         [steps[np.argsort(np.arange(len(steps)) % -(-len(steps) // copies), kind="stable")] for steps in segments]
     )

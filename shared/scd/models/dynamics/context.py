@@ -58,7 +58,7 @@ class Context:
         """Whether a new fit is worth its cost, given how many recent steps were unfamiliar or surprising."""
         if news >= min(32 + self.taught / 100, 200) and self.backlog >= 2 * self.lag:
             return True
-        growth = 1.5 if self.fitted < 600 else 2.0 if len(self.exemplars) < CAPACITY else 4.0
+        growth = 1.5 if self.fitted < 600 else 2.0 if len(self.exemplars) <= CAPACITY - SNIPPET else 4.0
         return self.taught + self.backlog - self.lag >= max(growth * self.fitted, self._least)
 
     def absorb(self) -> None:
@@ -112,7 +112,7 @@ class Context:
         lots = middles[:, STEP] * 0.6180339887498949 % 1
         snippets = np.sort(np.argsort(np.where(kept, -1, lots), kind="stable")[:wanted])
         rows = (snippets[:, None] * SNIPPET + np.arange(SNIPPET)).ravel()
-        return np.minimum(rows, len(self.exemplars) - 1)
+        return np.asarray(rows[rows < len(self.exemplars)])
 
     def state(self) -> State:
         counts = [self.born, self.waiting, self.stop, self.taught, self.fitted, self.is_patchy]

@@ -19,7 +19,19 @@ from scd.jit import inlined, lean
 from scd.models.base import Floats
 from scd.models.dynamics.features import CENTRE, GAIN
 from scd.models.dynamics.history import REACH
-from scd.models.dynamics.prediction import BIAS, DECAY, ECHO, FOLLOWED, IS_STEADY, LOCAL_SLACK, TRUST, Fit, Z, assess
+from scd.models.dynamics.prediction import (
+    BIAS,
+    DECAY,
+    ECHO,
+    FOLLOWED,
+    IS_STEADY,
+    LOCAL_SLACK,
+    SLACK,
+    TRUST,
+    Fit,
+    Z,
+    assess,
+)
 
 CAP = 2.4
 """The most nats that one step can give, so that no short burst of outliers raises an alarm."""
@@ -132,7 +144,8 @@ def gather(
 @inlined
 def _challenge(sums: Floats, z: float, slack: float, trust: float, leans: Floats, outputs: Floats, j: int) -> float:
     excess = max(0.0, abs(z) - slack)
-    narrower = 0.69 - 3.75 * z * z if outputs[IS_STEADY, j] and trust > 0.8 else -0.5
+    is_plain_noise = outputs[IS_STEADY, j] and trust > 0.8 and slack < outputs[SLACK, j] + 0.45
+    narrower = 0.69 - 3.75 * z * z if is_plain_noise else -0.5
     best = max(
         _add(sums, WIDER, 0.375 * excess * excess - 0.7, trust, 1.0),
         _add(sums, RARE, max(-outputs[DECAY, j], 0.49 * excess * excess - 5.5), trust, 1.0),

@@ -63,7 +63,9 @@ def fit_to(rows: Floats, states: int, inputs: int, boxes: Floats) -> Fit:
         leeway[:states] = np.maximum(leeway[:states], 2.0)  # a linear world is likely to stay so a little further
     return Fit(
         np.vstack([scales, leeway]),
-        np.vstack([output_scales, *_allowances(regression, patches, wildness, floors, inputs)]),
+        np.vstack(
+            [output_scales, *_allowances(regression, patches, wildness, floors, _youth(points[axes < states]), inputs)]
+        ),
         marks,
         terms,
         np.ascontiguousarray(np.hstack([regression.whitener, regression.weights])),
@@ -152,18 +154,27 @@ def _couplings(
     return couplings[:inputs]
 
 
+def _youth(places: Floats) -> float:
+    """Extra caution while exemplars are few: a few passes can agree with each other and still mislead.
+
+    Small strides cover less ground, and count for less.
+    """
+    stride = np.sqrt(np.sum(np.diff(places) ** 2, axis=0)).mean()
+    return float(max(0, 400 / places.shape[1] - 0.15) * np.clip(0.15 / (stride + 1e-9), 1, 2))
+
+
 def _allowances(
-    regression: Regression, patches: Patches, wildness: Floats, floors: Floats, inputs: int
+    regression: Regression, patches: Patches, wildness: Floats, floors: Floats, youth: float, inputs: int
 ) -> list[Floats]:
     """The rows of `Fit.outputs` from ECHO on."""
     residuals, echoes = regression.residuals, regression.echoes
     steps, sizes = residuals.shape[1], _sizes(residuals)
     curvature = np.abs(regression.weights[1 + inputs :]).sum(axis=0)
-    least = np.maximum(np.where(curvature > 0, TOLERANCE, np.minimum(4 * sizes, TOLERANCE)), floors)
+    least = np.maximum(
+        np.where(curvature > 0, TOLERANCE * (1 + min(youth, 1)), np.minimum(4 * sizes, TOLERANCE)), floors
+    )
     # Noise on the states leaks into every output, by an amount that depends on where the agent spends its time.
     leak = np.where(echoes > 0, 0.4, 0.8 * echoes.any())
-    # A few passes can agree with each other and still mislead.
-    youth = max(0, 400 / steps - 0.15)
     noisy = (patches.errors[:, MISFIT].mean(axis=0) < 0.15) & (sizes > 3 * least)
     decay = np.maximum(0.03 + 25 * wildness, 0.25 * ~noisy)
     light_tails = _sizes(residuals**2) < 1.9 * sizes**2
@@ -171,7 +182,7 @@ def _allowances(
     steady = noisy & light_tails & even & (steps >= 600)
     intricate = np.full(len(sizes), _is_intricate(regression, inputs))
     slack = 0.1 + leak + youth + 0.4 * (curvature > 2) * (echoes > 0) + intricate
-    return [echoes, least**2, slack, 4 * leak**2, decay, steady, 0.5 + intricate]
+    return [echoes, least**2, slack, 4 * leak**2, decay, steady, (0.5 + intricate) * (1 + youth)]
 
 
 def _by_importance(couplings: Floats) -> Indices:

@@ -13,7 +13,7 @@ from scd.models.dynamics.context import CAPACITY, MEMORY, Context
 from scd.models.dynamics.evidence import NEWS, NO_DETAILS, TRUSTED, Evidence, gather, replay
 from scd.models.dynamics.history import History, link
 from scd.models.dynamics.prediction import FOLLOWED
-from scd.models.dynamics.regions import Difference, are_alike, difference
+from scd.models.dynamics.regions import Difference, are_alike, difference, within
 from scd.models.dynamics.rows import Rows
 from scd.settings import Settings
 from scd.steps import Batch
@@ -158,6 +158,10 @@ class DynamicsModel(Model):
 
     def same_region(self, one: Region, other: Region) -> bool:
         return are_alike(one, other)
+
+    def stale(self, region: Region) -> Region:
+        states = self._history.run(0, self._history.steps)[:, : self._states]
+        return [box for box in region if not within([np.array([box["low"], box["high"]])], states).any()]
 
     def create(self, context: int, start: int, stop: int, base: int | None) -> None:
         """Nothing is inherited: what was not seen to be unchanged may differ, and a context is quickly relearned."""

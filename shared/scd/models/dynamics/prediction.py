@@ -9,9 +9,9 @@ from scd.models.dynamics.features import (
     CENTRE,
     COLUMN,
     FARTHEST_TARGET,
-    IS_LISTED,
     GAIN,
     HIGH,
+    IS_LISTED,
     LOW,
     PERIOD,
     Indices,
@@ -39,6 +39,8 @@ Z, BIAS, TRUST, FOLLOWED = 0, 1, 2, 3
 the place, from 0 to 1; and room for the caller."""
 ERROR, PRECISION, IS_SURGE = 0, 1, 2
 """What a step hands to the one that continues it."""
+SURGE_PATCHES = 16
+"""A context with fewer patches errs too easily for a surge of errors to mean a change."""
 
 
 class Fit(NamedTuple):
@@ -122,7 +124,7 @@ def assess(
         assessment[Z, j], assessment[BIAS, j], assessment[TRUST, j] = z, slack, known * settled * judged
         is_news |= known * settled < 0.3
         worst = max(worst, (abs(z) - slack) * judged)
-    carried[slot, 0, IS_SURGE] = worst > 2.5 and (surging or state_reach < 0.85)
+    carried[slot, 0, IS_SURGE] = worst > 2.5 and (surging or state_reach < 0.85) and len(fit.splits) >= SURGE_PATCHES
     return patch, is_news or worst > 4
 
 
@@ -157,7 +159,7 @@ def _knows_action(marks: Floats, rows: Floats, at: int) -> bool:
 def _is_exempt(
     fit: Fit, rows: Floats, at: int, states: int, patch: int, factors: Floats, predicted: Floats, moves: Floats
 ) -> bool:
-    """Whether the step meets a break that no smooth fit can place exactly: a limit, a wrap-around or a region's edge."""
+    """Whether the step meets a break that no fit can place exactly: a limit, a wrap-around or a region's edge."""
     exempt = False
     for j in range(states):
         exempt |= abs(rows[at, fit.inputs.shape[1] + j] - rows[at, j]) > abs(moves[j])

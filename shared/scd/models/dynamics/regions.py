@@ -65,13 +65,13 @@ def _boxes(states: Floats, gains: Floats, exemplars: Floats) -> list[Floats]:
     order, price = np.argsort(states, axis=0), BOX_PRICE
     boxes: list[Floats] = []
     while True:
-        box = _best_box(states, order, gains * ~_within(boxes, states))
-        gain = gains[_within([box], states) & ~_within(boxes, states)].sum()
+        box = _best_box(states, order, gains * ~within(boxes, states))
+        gain = gains[within([box], states) & ~within(boxes, states)].sum()
         if gain < price:
             return boxes
         boxes.append(box)
         price = max(price, gain / 4)
-        if len(boxes) > MOST_BOXES or _within(boxes, exemplars).mean() > MOST_INSIDE:
+        if len(boxes) > MOST_BOXES or within(boxes, exemplars).mean() > MOST_INSIDE:
             return []
 
 
@@ -80,16 +80,14 @@ def _best_box(states: Floats, order: Indices, gains: Floats) -> Floats:
     box = np.repeat([[-np.inf], [np.inf]], states.shape[1], axis=1)
     bounded: list[int] = []
     for _ in range(MOST_SIDES):
-        inside = gains * _within([box], states)
+        inside = gains * within([box], states)
         rises = _rises(inside[order]).max(axis=0).round(6)
         if rises.max() < inside.sum() + SIDE_PRICE:
             break
         bounded = [int(np.argmax(rises)), *bounded]
         for axis in bounded * min(2, len(bounded)):
             box[:, axis] = -np.inf, np.inf
-            box[:, axis] = _best_interval(
-                states[order[:, axis], axis], (gains * _within([box], states))[order[:, axis]]
-            )
+            box[:, axis] = _best_interval(states[order[:, axis], axis], (gains * within([box], states))[order[:, axis]])
     return box
 
 
@@ -110,25 +108,25 @@ def _rises(gains: Floats) -> Floats:
 
 
 def _rest_is_unchanged(boxes: list[Floats], states: Floats, z: Floats, exemplars: Floats) -> bool:
-    outside = ~_within(boxes, states)
+    outside = ~within(boxes, states)
     # A change that fades out, rather than ending at an edge, is one of the whole world.
     if outside.sum() < LEAST_CONFIRMED or not _look_unchanged(z[outside]):
         return False
     # A run that has kept to one corner says nothing about the rest.
     seen = np.array([states[outside].min(axis=0), states[outside].max(axis=0)])
     seen[:, ~np.isfinite(boxes).any(axis=(0, 1))] = [[-np.inf], [np.inf]]
-    return bool((_within([seen], exemplars) & ~_within(boxes, exemplars)).mean() > MOST_INSIDE)
+    return bool((within([seen], exemplars) & ~within(boxes, exemplars)).mean() > MOST_INSIDE)
 
 
 def _look_unchanged(z: Floats) -> bool:
     return bool(np.minimum(z**2, 6).mean(axis=0).max() < 1.2 + 2 / np.sqrt(len(z)))
 
 
-def _within(boxes: list[Floats], states: Floats) -> Mask:
-    within = np.zeros(len(states), bool)
+def within(boxes: list[Floats], states: Floats) -> Mask:
+    found = np.zeros(len(states), bool)
     for box in boxes:
         inside = np.ones(len(states), bool)
         for axis in np.flatnonzero(np.isfinite(box).any(axis=0)):
             inside &= (box[0, axis] <= states[:, axis]) & (states[:, axis] <= box[1, axis])
-        within |= inside
-    return within
+        found |= inside
+    return found

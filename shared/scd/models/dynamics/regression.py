@@ -44,7 +44,7 @@ def regress(terms: Floats, targets: Floats, forced: int, floors: Floats, continu
         squares = np.einsum("ij,ij->i", cleaned, cleaned)
         chosen = select(gram, products, squares, floors**2 * steps, steps, forced, 2 * math.log(products.size) + 4)
         values, chosen_gram = terms[chosen], gram[chosen][:, chosen]
-        whitener = np.linalg.inv(np.linalg.cholesky(chosen_gram)).T
+        whitener = _whitener(chosen_gram)
         weights = whitener @ (whitener.T @ products[chosen])
         fitted = weights.T @ values
         wild, deviations = _outliers(targets - fitted, floors)
@@ -125,7 +125,11 @@ def _echoes(residuals: Floats, continues: Floats) -> Floats:
 
 
 def whitener_of(terms: Floats) -> Floats:
-    return np.linalg.inv(np.linalg.cholesky(_gram(terms))).T
+    return _whitener(_gram(terms))
+
+
+def _whitener(gram: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(gram)).T)
 
 
 def _gram(terms: Floats) -> Floats:
