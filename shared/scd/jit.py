@@ -6,6 +6,7 @@ numba checks only a kernel's own file, so after an edit to a kernel in another f
 import hashlib
 import os
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_numba_config_lock = threading.Lock()
 _entry_points: dict[Any, Any] = {}
 
 
@@ -47,12 +49,13 @@ def direct(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    shared_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_folder(sys.modules[function.__module__].__package__ or ""))
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
-    finally:
-        numba.config.CACHE_DIR = shared_folder
+    with _numba_config_lock:
+        shared_folder = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(cache_folder(sys.modules[function.__module__].__package__ or ""))
+        try:
+            return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+        finally:
+            numba.config.CACHE_DIR = shared_folder
 
 
 @cache

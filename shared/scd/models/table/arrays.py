@@ -22,6 +22,8 @@ SCRATCH, NOBODY = 0, -1
 TRANSITIONS, PLACE = -1, 4
 """Views, beside 0 to 3: that many preceding symbols make the cell."""
 
+NEWCOMER = 32
+"""A flag on a symbol whose cell the active context had only just met."""
 SEAM, STRAY = 8, 16
 """Flags on steps that train no context, beside PROBING. SEAM is set for the length of one call only."""
 
@@ -61,6 +63,7 @@ HEAD = _record(
     ("rival_weight", "f8"),
     ("lane_weight", "f8"),
     ("lanes", "f8", LANES),
+    ("wandering", "f8"),
     ("last_pair", "i8"),
     ("pair_before", "i8"),
     ("echo", "f8"),
@@ -91,6 +94,7 @@ ROW = _record(
     ("total", "f8"),
     ("squares", "f8"),
     ("kinds", "i4"),
+    ("born", "f8"),  # the context's age at the first visit
     # The rest follows from those three, and spares the loop its divisions.
     ("bucket", "u4"),
     ("scale", "f8"),
@@ -102,6 +106,8 @@ ROW = _record(
 )
 SLOT = _record(
     ("stored", "i8"),
+    ("age", "f8"),  # steps learned
+    ("visited", "f8"),  # cells
     ("strange", "f8"),  # escapes to an outcome that no context had seen
     ("familiar", "f8"),  # escapes to one that another context had
     ("updates", "i8", BUCKETS),

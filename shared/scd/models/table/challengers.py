@@ -14,14 +14,15 @@ from typing import Any
 import numpy as np
 
 from scd.jit import inlined, lean
-from scd.models.table.arrays import LANES, LOCAL_LANES, MEMORY, TRACKERS, Table
-from scd.models.table.contexts import escape_share
+from scd.models.table.arrays import LANES, LOCAL_LANES, MEMORY, NEWCOMER, TRACKERS, Table
+from scd.models.table.contexts import escape_share, newcomer_chance
 
 _KEEP = np.array([0.9, 0.988])  # each tracker's forgetting factor, per visit to its cell
 _FORGOTTEN = 1023
 _AGES = np.arange(_FORGOTTEN + 1)[:, None]
 _DECAY = _KEEP**_AGES * (_AGES < _FORGOTTEN)
 _LONGEST_RUN = 64
+_NEWCOMER_STEPS = 200
 _LOCAL_HAZARD = 0.05
 _HEAD_START = 256.0  # steps that tell nothing add no more than this to a statistic, so that quiet scores stay low
 _QUIET = 1.5 * _HEAD_START
@@ -75,6 +76,21 @@ def stored_evidence(table: Table, step: Any, pair: int, cell: int, row: Any, odd
             evidence = head.rival_evidence[index] = _grown(evidence, min(chance * scale / (1 + head_start), most))
         total += evidence
     return total
+
+
+@inlined
+def wandering_evidence(head: Any, slot: Any, row: Any, step: Any) -> float:
+    """Settle a bet that a sequence has left the cells that the active context knows."""
+    step.flags &= ~NEWCOMER
+    if row.total > 0 and slot.age - row.born > min(_NEWCOMER_STEPS, slot.age / 4):
+        head.wandering *= 0.1
+        return 0.0
+    step.flags |= NEWCOMER
+    chance = newcomer_chance(slot)
+    head.wandering = _grown(head.wandering, (0.9 + 0.1 * chance) / chance)
+    if head.wandering * head.lane_weight > _QUIET:
+        head.suspect_from = head.steps - 32
+    return float(head.wandering * head.lane_weight)
 
 
 @inlined
@@ -152,11 +168,12 @@ def activate(table: Table, active: int, afresh: bool, share: float) -> None:
             head.rivals[head.rival_count] = slot
             head.rival_count += 1
     head.rival_weight = 0.5 / max(1, head.rival_count)
-    head.lane_weight = (0.5 if head.rival_count else 1.0) / (LANES + LOCAL_LANES)
+    head.lane_weight = (0.5 if head.rival_count else 1.0) / (LANES + LOCAL_LANES + 1)
 
 
 @inlined
 def _scale_evidence(head: Any, factor: float) -> None:
+    head.wandering *= factor
     for lane in range(LANES):
         head.lanes[lane] *= factor
     for index in range(len(head.rivals)):

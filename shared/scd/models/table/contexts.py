@@ -57,13 +57,26 @@ def predict(slot: Any, row: Any, count: float, outcomes: int, strange: bool) -> 
 
 
 @inlined
+def newcomer_chance(slot: Any) -> float:
+    """A generous bound on the chance that a sequence stays among cells which the context has only just met.
+
+    Rows alone cannot tell when a sequence moves on to other symbols, since they have no opinion on new cells.
+    """
+    return float(0.5 + 0.5 * min(1.0, 4 * (slot.visited + 1) / (slot.age + 1)))
+
+
+@inlined
 def tally(slot: Any, row: Any, count: float, change: int) -> None:
     """Add or take back one visit to a row, of an outcome that has `count` others."""
+    if row.total == 0:
+        slot.visited, row.born = slot.visited + 1, slot.age
+    slot.age += change
     row.total = total = row.total + change
     row.squares += change * (2 * count + 1)
     if count == 0:
         row.kinds += change
         if row.kinds == 0:
+            slot.visited -= 1
             row.bucket = row.per_visit = 0
             return
         row.per_kind, row.restart_prior = 1 / row.kinds, 1 + 0.5 * math.sqrt(row.kinds)
@@ -194,7 +207,7 @@ def inherit(table: Table, owner: int, base: int) -> None:
 def reset_scratch(table: Table) -> None:
     """Scratch holds no counts between calls, so this makes it a context that knows nothing."""
     slot = table.slots[0]
-    slot.strange = slot.familiar = 0
+    slot.strange = slot.familiar = slot.age = slot.visited = 0
     slot.stored = 0
     for kinds in range(BUCKETS):
         slot.updates[kinds] = 0

@@ -111,7 +111,7 @@ class TableModel(Model):
         """Make room in a full table, if its limits allow. Past them, steps with new outcomes are passed over."""
         table = self.table
         cells, pairs, slots = len(table.cells), len(table.pairs), len(table.slots)
-        cells *= 1 + 3 * (self.head["cells"] == cells)
+        cells *= 1 + (self.head["cells"] == cells)
         pairs = max(cells, pairs * (1 + (self.head["pairs"] == pairs)))
         if pairs > min(_MOST_PAIRS, _MOST_COUNTS // slots):
             cells = pairs = len(table.pairs)

@@ -24,12 +24,11 @@ def best_view(table: Table, start: int, alphabet: int, *, deeper_only: bool) -> 
     direct(_fit_views)(table, start, alphabet, counters, fits, pairs)
     # A view that spreads the steps thinly is slow to learn each new context, and has to be much better to pay.
     fits += (steps - start) * math.log(alphabet)
-    fits[fits > 0] /= (1 + _THIN_HANDICAP * pairs / (steps - start))[fits > 0]
+    fits = np.maximum(fits, 0) / (1 + _THIN_HANDICAP * pairs / (steps - start))
     # With few symbols, order 1 costs little and sees changes that leave the frequencies as they were.
     shallowest = present if deeper_only else int(alphabet <= _SMALL_ALPHABET)
-    fits[:shallowest] = -np.inf
-    fits[present] += _MARGIN
-    return int(fits.argmax() if fits[present] > -np.inf else present)
+    fits[[shallowest, present]] += _MARGIN
+    return shallowest + int(fits[shallowest:].argmax())
 
 
 @inlined

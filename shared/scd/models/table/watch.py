@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scd.jit import inlined, lean
 from scd.models.table import echoes
 from scd.models.table.arrays import CODE_BITS, MEMORY, PLACE, TRANSITIONS, Table, add_pair, is_full, pair_entry
-from scd.models.table.challengers import challenge, clear_evidence
+from scd.models.table.challengers import challenge, clear_evidence, wandering_evidence
 from scd.models.table.contexts import escape_chance, predict, teach, trains
 from scd.models.table.rewards import CLASS_BITS, reward_class, start_move
 from scd.steps import TERMINATED, TRUNCATED
@@ -71,6 +71,8 @@ def _take(table: Table, state: int, action: int, next_state: int, reward: float,
         step.chance = chance = predict(slot, row, count, step.outcomes, step.strange)
         if row.total > 0:
             evidence = challenge(table, step, pair, row, count, escape, 1 / chance)
+        if head.cell_view > 0:
+            evidence += wandering_evidence(head, slot, row, step)
         echoes.listen(table, pair, cell, row, 1 / chance)
         if trains(step):
             teach(table, head.active, step)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from scd.jit import inlined, lean
 from scd.models.base import Floats
-from scd.models.table.arrays import MEMORY, NOBODY, SCRATCH, SEAM, Table
-from scd.models.table.contexts import predict, reset_scratch, seam_length, teach, trains, unlearn
+from scd.models.table.arrays import MEMORY, NEWCOMER, NOBODY, SCRATCH, SEAM, Table
+from scd.models.table.contexts import newcomer_chance, predict, reset_scratch, seam_length, teach, trains, unlearn
 
 Integers = NDArray[np.int64]
 
@@ -65,6 +65,7 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
     stored = work[2]
     whole_sparse = whole_flat = part = 0.0
     log_odds = math.log(_PLACING_SHARE / (1 - _PLACING_SHARE))
+    wandered, wander_gain = 0.0, -math.log(newcomer_chance(table.slots[head.active]))
     best_gain, best_start = -math.inf, head.steps - 1
     for time in range(head.steps - 1, earliest - 1, -1):
         step = table.ring[time % MEMORY]
@@ -83,14 +84,15 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
             part += _softplus(log_odds + max(work[0, index], work[1, index]))
         row.total += 1
         table.counts[step.pair, SCRATCH] += 1
+        wandered += wander_gain if step.flags & NEWCOMER else 0.0
         gain = max(whole_sparse, whole_flat, part - 1)
         for rival in head.rivals[: head.rival_count]:
             slot, their_row = table.slots[rival], table.rows[cell, rival]
             theirs = predict(slot, their_row, table.counts[step.pair, rival], step.outcomes, step.strange)
             stored[rival] += math.log(theirs / step.chance)
             gain = max(gain, stored[rival])
-        if gain > best_gain:
-            best_gain, best_start = gain, time
+        if gain + wandered > best_gain:
+            best_gain, best_start = gain + wandered, time
     for time in range(earliest, head.steps):
         if table.ring[time % MEMORY].pair >= 0:
             table.counts[table.ring[time % MEMORY].pair, SCRATCH] = 0
@@ -232,6 +234,8 @@ def weigh(
         for index in range(found):
             fit, visited = gains[index] / head.temper, table.rows[cells[index], owners[number]].total > 0
             known, tested = known + fit, tested + visited
+            if head.cell_view > 0 and not visited:
+                known += visits[index] * math.log(newcomer_chance(table.slots[owners[number]])) / head.temper
             gains[index] = redrawn[index] - fit if visited else -math.inf
         known -= (stop - start) * math.log(head.toll) / head.temper
         totals[0, number] = known
