@@ -10,6 +10,7 @@ from scd_client import ContextMemory, Learner
 from scd_client.gym import DetectChanges
 
 LAKES = {"A": ["SFFF", "FHFH", "FFFH", "HFFG"], "B": ["SFFF", "HHHF", "FFHF", "FHHG"]}
+rng = np.random.default_rng(0)
 
 
 class QLearner(Learner):
@@ -17,7 +18,7 @@ class QLearner(Learner):
         self.values = np.ones((16, 4))  # optimism makes it explore
 
     def act(self, state):
-        return int(self.values[state].argmax())
+        return int(rng.integers(4) if rng.random() < 0.05 else self.values[state].argmax())
 
     def learn(self, state, action, reward, next_state, terminated, truncated):
         self.values[state, action] = reward + (0 if terminated else 0.9 * self.values[next_state].max())

@@ -11,7 +11,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 EXPECTED = {
     "event_log.py": [r"step 20\d\d: (new_context|partial_change)", r"step 40\d\d: known_context, now context 0"],
     "pendulum_gravity.py": [r"step 30\d\d: (new_context|partial_change)", r"step 60\d\d: known_context, now context 0"],
-    "own_learner.py": [r"lake A: context 0, [0-2] of 150", r"lake B: context [1-9], [0-2] of 150"],
+    "own_learner.py": [r"(lake A: context 0, [12]?\d of 150.*\nlake B: context 1, [12]?\d of 150.*\n){2}"],
     "async_sensors.py": [r"pump 1: \w+ since step (9|10)\d\d", r"pump 2: \w+ since step (19|20)\d\d"],
 }
 
