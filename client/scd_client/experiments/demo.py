@@ -13,7 +13,7 @@ from scd_client.experiments.console import compile_notice, narrate, say
 from scd_client.experiments.pendulum import reward_a_step
 from scd_client.experiments.runner import plan, play
 
-SEED = 0
+SEED = 2
 
 
 class Part(NamedTuple):
@@ -50,8 +50,8 @@ PARTS = (
         "flip",
         "verdicts",
         "single",
-        {"episodes": 40},
-        check_every=200,
+        {"episodes": 30},
+        check_every=100,
         value=reward_a_step,
         label="mean reward a step",
         scale="linear",
