@@ -112,15 +112,16 @@ def _assume_the_best(model: Model) -> None:
 
 @lean
 def borrow(model: Model, other: Model) -> None:
-    """Take every move that works in `other` to work here too, where none is known to."""
+    """Take over from `other` the moves that are untried here, and those that work there but not here."""
     for state, place in enumerate(model.places):
         if other.places[state].seen_at and not place.seen_at:
             place.reward, place.ends, place.seen_at = other.places[state].reward, other.places[state].ends, 1
         for index in range(state * width(model), state * width(model) + model.moves.shape[1]):
             mine, theirs = model.links[index], other.links[index]
-            if (mine.target == NONE or mine.target == state) and theirs.target != NONE and theirs.target != state:
+            if theirs.target != NONE and theirs.target != mine.target and (mine.target == NONE or mine.target == state):
                 retarget(model, index, theirs.target)
-                mine.doubted, model.moves[state, mine.action].worked = False, theirs.target
+                mine.doubted = False
+                model.moves[state, mine.action].worked = NONE if theirs.target == state else theirs.target
     model.mind[0].stale = True
 
 
