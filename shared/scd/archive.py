@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
+from msgspec import DecodeError, json
 
 from scd.errors import InvalidInput
 from scd.models.base import State
@@ -45,7 +45,7 @@ def pack(record: State, memory: State) -> bytes:
 
         header = {"format": FORMAT, "code": code_version()}
         for name, part in {"header": header, "record": record, "memory": memory}.items():
-            text = orjson.dumps(part, default=store)
+            text = json.encode(part, enc_hook=store)
             with archive.open(f"{name}.json", "w", force_zip64=True) as member:
                 member.write(text)
     return buffer.getvalue()
@@ -63,13 +63,13 @@ def unpack(data: bytes) -> tuple[State, State | None]:
                     return np.load(io.BytesIO(archive.read(value[_ARRAY])), allow_pickle=False)
                 return {name: revived(entry) for name, entry in value.items()}
 
-            header = orjson.loads(archive.read("header.json"))
+            header = json.decode(archive.read("header.json"))
             if header["format"] > FORMAT:
                 raise InvalidInput(f"this detector was saved in format {header['format']} by a newer SCD; upgrade SCD")
-            record = revived(orjson.loads(archive.read("record.json")))
+            record = revived(json.decode(archive.read("record.json")))
             same_code = header["code"] == code_version()
-            return record, revived(orjson.loads(archive.read("memory.json"))) if same_code else None
+            return record, revived(json.decode(archive.read("memory.json"))) if same_code else None
     except InvalidInput:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, DecodeError, NotImplementedError) as error:
         raise InvalidInput(f"not a saved detector, or a damaged one: {error}") from error

@@ -4,7 +4,7 @@ import hashlib
 from typing import Any
 
 import numpy as np
-import orjson
+from msgspec import json
 
 from scd.columns import Column, whole_numbers
 from scd.steps import Batch
@@ -24,12 +24,12 @@ def encode_batch(batch: Batch) -> bytes:
         column = _narrowed(column)
         described[name] = [column.dtype.str, column.shape[1:], symbols]
         parts.append(column.tobytes())
-    return b"".join([b"f" if batch.starts_with_float else b"i", orjson.dumps([len(batch), described]), b"\n", *parts])
+    return b"".join([b"f" if batch.starts_with_float else b"i", json.encode([len(batch), described]), b"\n", *parts])
 
 
 def decode_batch(data: bytes) -> Batch:
     position = data.index(b"\n") + 1
-    length, described = orjson.loads(data[1:position])
+    length, described = json.decode(data[1:position])
     columns: dict[str, Any] = {"flags": np.zeros(length, np.uint8)}
     for name, (stored_type, row_shape, symbols) in described.items():
         stored = np.frombuffer(data, stored_type, length * int(np.prod(row_shape)), position)
