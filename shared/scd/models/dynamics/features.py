@@ -51,14 +51,17 @@ def scales_of(inputs: Floats, moves: Floats) -> Floats:
         turns = np.sign(moves[angle]) * (sizes[angle] > 0.5)
         terms = np.vstack([turns, np.ones(len(turns)), (inputs - low[:, None]) / spans[:, None]])
         period = np.linalg.lstsq(terms @ terms.T, terms @ moves[angle], rcond=1e-10)[0][0]
-        if 0.8 < period / spans[angle] < 1.25:
-            # Its range is the circle without the widest gap.
-            around = np.sort((inputs[angle] - low[angle]) % period)
-            gaps = np.diff(around, append=period)
-            widest = np.argmax(gaps)
-            periods[angle], spans[angle] = period, period - gaps[widest]
+        if not 0.8 < period / spans[angle] < 1.25:
+            continue
+        # Its range is the circle without the widest gap. A flag that flips, however noisy, covers next to none of it.
+        around = np.sort((inputs[angle] - low[angle]) % period)
+        gaps = np.diff(around, append=period)
+        widest = np.argmax(gaps)
+        arc = period - gaps[widest]
+        if arc > min(period / 2, 8 * np.std(moves[angle] - period * turns) + 1e-6 * period):
+            periods[angle], spans[angle] = period, arc
             low[angle] += around[widest] + gaps[widest]
-            high[angle] = low[angle] + spans[angle]
+            high[angle] = low[angle] + arc
     return np.array([(low + high) / 2, 2 / spans, periods, np.full(len(spans), FARTHEST)])
 
 
