@@ -24,14 +24,13 @@ def fit_to(rows: Floats, states: int, inputs: int, boxes: Floats) -> Fit:
     columns, linked = np.ascontiguousarray(rows.T), continues(rows)
     targets = columns[inputs:-BOOKS].copy()
     targets[:states] -= columns[:states]
-    scales, marks = (
-        features.scales_of(columns[:inputs], targets[:states]),
-        features.marks_of(columns[:inputs], states, boxes),
-    )
+    scales = features.scales_of(columns[:inputs], targets[:states])
+    marks = features.marks_of(columns[:inputs], states, boxes)
     output_scales = _standardise(targets, scales, rows[0, inputs:-BOOKS], states)
     floors = np.append(np.full(len(targets) - 1, FLOOR), 0.15)  # no smooth fit follows termination, 0 or 1, closely
 
     def solve(ranked: Indices) -> tuple[Indices, Floats, Regression, Floats]:
+        """The chosen terms, the scaled inputs, the regression and the couplings, with curves in `ranked` inputs."""
         offered = features.dictionary(inputs, len(marks), tuple(ranked.tolist()))
         for rounds_left in (2, 1, 0):
             values = features.design(rows, scales, marks, offered)
@@ -57,15 +56,15 @@ def fit_to(rows: Floats, states: int, inputs: int, boxes: Floats) -> Fit:
     axes = np.sort(axes[~(clocks | (idle & ~idle[:states].all()))[axes]][:MOST_AXES])
     points, folds = scaled[axes], np.arange(len(rows)) * RUNS // len(rows) % FOLDS
     patches, wildness = survey(points, np.where(axes < states, 1.0, 0.15), regression.residuals, folds, linked, floors)
-    scales[LIMIT, idle & drifters] = 1.0
+    allowances = _allowances(regression, patches, wildness, floors, _youth(points[axes < states]), inputs)
+
+    scales[LIMIT, idle & drifters] = 1.0  # their small weights are chance, and must not be extrapolated
     leeway = np.where(idle, IDLE_LEEWAY, np.where(clocks, np.inf, 1.0))
     if len(rows) >= 4 * SETTLED and not regression.weights[1 + inputs :].any():
         leeway[:states] = np.maximum(leeway[:states], 2.0)  # a linear world is likely to stay so a little further
     return Fit(
         np.vstack([scales, leeway]),
-        np.vstack(
-            [output_scales, *_allowances(regression, patches, wildness, floors, _youth(points[axes < states]), inputs)]
-        ),
+        np.vstack([output_scales, *allowances]),
         marks,
         terms,
         np.ascontiguousarray(np.hstack([regression.whitener, regression.weights])),
@@ -170,9 +169,8 @@ def _allowances(
     residuals, echoes = regression.residuals, regression.echoes
     steps, sizes = residuals.shape[1], _sizes(residuals)
     curvature = np.abs(regression.weights[1 + inputs :]).sum(axis=0)
-    least = np.maximum(
-        np.where(curvature > 0, TOLERANCE * (1 + min(youth, 1)), np.minimum(4 * sizes, TOLERANCE)), floors
-    )
+    least = np.where(curvature > 0, TOLERANCE * (1 + min(youth, 1)), np.minimum(4 * sizes, TOLERANCE))
+    least = np.maximum(least, floors)
     # Noise on the states leaks into every output, by an amount that depends on where the agent spends its time.
     leak = np.where(echoes > 0, 0.4, 0.8 * echoes.any())
     noisy = (patches.errors[:, MISFIT].mean(axis=0) < 0.15) & (sizes > 3 * least)
@@ -181,8 +179,10 @@ def _allowances(
     even = patches.errors[:, SCALE].max(axis=0) < 3 * patches.errors[:, SCALE].min(axis=0)
     steady = noisy & light_tails & even & (steps >= 600)
     intricate = np.full(len(sizes), _is_intricate(regression, inputs))
+    # Cancelling an echo adds up the model's own errors along a trajectory, so curves and new places need more room.
     slack = 0.1 + leak + youth + 0.4 * (curvature > 2) * (echoes > 0) + intricate
-    return [echoes, least**2, slack, 4 * leak**2, decay, steady, (0.5 + intricate) * (1 + youth)]
+    steepness = (0.5 + intricate) * (1 + youth) * (1 + 2 * echoes)
+    return [echoes, least**2, slack, 4 * leak**2, decay, steady, steepness]
 
 
 def _by_importance(couplings: Floats) -> Indices:

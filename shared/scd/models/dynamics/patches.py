@@ -10,10 +10,11 @@ import numpy as np
 
 from scd.jit import inlined, kernel
 from scd.models.base import Floats
-from scd.models.dynamics.features import Indices
+from scd.models.dynamics.features import Indices, Mask
 
 NEIGHBOURS = 4
 BARRED = 1e3
+"""Added to the squared distance of a member that may not be asked."""
 TILT = 1e-4
 """Cuts lean this much towards the diagonal, so that they also divide steps that tie on their axis."""
 MEAN, SPREAD, SQUARE = 0, 1, 2
@@ -49,40 +50,46 @@ def survey(
     placed = np.ascontiguousarray(points[:, members].swapaxes(0, 1))
     own = np.ascontiguousarray(residuals.T[members])
     found, spacings = _cross_examine(placed, own, folds[members])
-    means = found[:, :, MEAN]
-    size = members.shape[1]
-    average = np.full(size, 1 / size)
+    means, average = found[:, :, MEAN], np.full(members.shape[1], 1 / members.shape[1])
 
     helps = average @ np.abs(own - means) < 0.8 * (average @ np.abs(own))
     helps &= average @ (own - means) ** 2 < 0.9 * (average @ own**2)
     errors = own - means * helps[:, None]
     spreads = np.where(helps[:, None], found[:, :, SPREAD], found[:, :, SQUARE])
-    sample = np.sort(errors.reshape(-1, len(floors))[:: 1 + members.size // 256] ** 2, axis=0)
-    plain = 2.5 * sample[len(sample) // 2] / 0.455 + floors**2
-    # Where large errors of neighbours foretell nothing, they are the tail of the noise.
-    sizes, warned = np.abs(errors).reshape(-1, len(floors)), (spreads > plain).reshape(-1, len(floors))
-    foretold = np.einsum("ij,ij->j", sizes, warned) * len(sizes) > 1.3 * np.einsum("ij->j", sizes) * np.count_nonzero(
-        warned, axis=0
-    )
-    tail = np.minimum(sample, 16 * sample[len(sample) * 19 // 20]).mean(axis=0)
-    plain = np.where(foretold, plain, np.maximum(plain, 3.5 * tail))
+    plain = _plain(errors.reshape(members.size, -1), spreads.reshape(members.size, -1), floors)
     z = errors / np.sqrt(np.maximum(spreads, plain))
     wildness = (np.count_nonzero(z * z > 8, axis=(0, 1)) + 1) / members.size
     z = np.clip(z, -2.5, 2.5)
     scale = average @ z**2 + 1e-12
-
-    in_order = np.zeros((len(continues), len(floors)))
-    in_order[members] = z
-    lagged = (in_order[members - 1] * z).swapaxes(1, 2) @ continues[members][..., None]
-    persistence = lagged[..., 0] / size / scale
-    pooled = np.maximum(persistence.mean(axis=0) - 2 / math.sqrt(members.size), helps.mean(axis=0))
-    misfit = np.clip(np.maximum(np.maximum(persistence - 2 / math.sqrt(size), pooled), 0.3 * helps), 0, 1)
-    scale = np.maximum(scale, (scale + scale.mean(axis=0)) / 2) * (1 + 2 * misfit)
+    misfit = _misfit(z / np.sqrt(scale)[:, None], helps, members, continues)
 
     table = np.empty((len(members), 5, len(floors)))
-    table[:, PLAIN], table[:, SCALE], table[:, MISFIT], table[:, HELPS] = plain, scale, misfit, helps
+    table[:, PLAIN], table[:, MISFIT], table[:, HELPS] = plain, misfit, helps
+    # A patch may look calm by chance, and misfit has heavier tails than noise.
+    table[:, SCALE] = np.maximum(scale, (scale + scale.mean(axis=0)) / 2) * (1 + 2 * misfit)
     table[:, SPACING] = (spacings @ average)[:, None]
     return Patches(splits, placed, own, table), wildness
+
+
+def _plain(errors: Floats, spreads: Floats, floors: Floats) -> Floats:
+    """For each output, the neighbours' mean square up to which nothing is read into it."""
+    sample = np.sort(errors[:: 1 + len(errors) // 256] ** 2, axis=0)
+    plain = 2.5 * sample[len(sample) // 2] / 0.455 + floors**2  # 0.455 is the median of a squared standard normal
+    # Where large errors of neighbours foretell nothing, they are the tail of the noise.
+    sizes, warned = np.abs(errors), spreads > plain
+    by_chance = np.einsum("ij->j", sizes) * np.count_nonzero(warned, axis=0) / len(sizes)
+    foretold = np.einsum("ij,ij->j", sizes, warned) > 1.3 * by_chance
+    with_tail = np.minimum(sample, 16 * sample[len(sample) * 19 // 20]).mean(axis=0)
+    return np.where(foretold, plain, np.maximum(plain, 3.5 * with_tail))
+
+
+def _misfit(z: Floats, helps: Mask, members: Indices, continues: Floats) -> Floats:
+    """By patch and output. Errors that persist along a trajectory, or that neighbours share, are not noise."""
+    size, in_order = members.shape[1], np.zeros((len(continues), z.shape[2]))
+    in_order[members] = z
+    persistence = ((in_order[members - 1] * z).swapaxes(1, 2) @ continues[members][..., None])[..., 0] / size
+    pooled = np.maximum(persistence.mean(axis=0) - 2 / math.sqrt(members.size), helps.mean(axis=0))
+    return np.asarray(np.clip(np.maximum(persistence - 2 / math.sqrt(size), np.maximum(pooled, 0.3 * helps)), 0, 1))
 
 
 def _divide(points: Floats, priorities: Floats, least: int) -> tuple[Floats, Indices]:

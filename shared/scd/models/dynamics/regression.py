@@ -13,6 +13,7 @@ RIDGE = 1e-7
 """Per step. Keeps collinear terms solvable, and gives a step that breaks the collinearity a huge leverage."""
 MOST_CHOSEN = 120
 MOST_REFITTED = 8
+"""Up to this many outputs at a time get a solution of their own. More would cost too much."""
 RUNS, FOLDS = 12, 4
 """Neighbours on a trajectory share their errors, so steps are dealt to the folds in a few long runs."""
 OUTLIER = 5.0
