@@ -13,7 +13,7 @@ import numpy as np
 from scd import archive
 from scd.history import stored_contexts
 from scd.layout import Layout
-from scd.models.base import State
+from scd.models.base import Model, State
 from scd.samples import decoded
 from scd.settings import Kind, Method, Settings
 from scd.steps import DATA, Batch
@@ -46,6 +46,7 @@ class Detector:
         self.rebuilt = False
         """Whether the contexts were rebuilt from stored steps, for want of a state that this version can read."""
         self._stream: Stream | None = None
+        self._deputy: Model | None = None
         self._absent: tuple[bool, ...] = ()
         self._copies = False
         self._tidy_at = self._sample_until = 0
@@ -66,30 +67,30 @@ class Detector:
         probing: Any = False,
     ) -> Report:
         """Take one step."""
-        stream = self._stream
-        if (
-            stream is not None
-            and (state is None, action is None, next_state is None, reward is None) == self._absent
-            and (
-                terminated is truncated is probing is False
-                or {type(terminated), type(truncated), type(probing)} <= _TRUTH_TYPES
-            )
-        ):
-            model, judge = stream.model, stream.judge
+        stream, model = self._stream, self._deputy
+        if not (terminated is truncated is probing is False):
+            plain_flags = {type(terminated), type(truncated), type(probing)} <= _TRUTH_TYPES
+            model = stream.model if stream and plain_flags else None
+        if model is None or (state is None, action is None, next_state is None, reward is None) != self._absent:
+            score = None
+        else:
             score = model.watch_one(state, action, reward, next_state, terminated, truncated, probing)
-            if score is not None:
-                judge.now = now = judge.now + 1
-                stream.score = score
-                stream.curve.waiting.append(score)
-                if now <= self._sample_until:
-                    step = (state, action, next_state, reward, terminated, truncated, probing)
-                    stream.samples.waiting.append(tuple(map(copy, step)) if self._copies else step)
-                if score < 1.0 and now < self._tidy_at:
-                    steps = now + judge.unseen
-                    return Report(_NO_CHANGE, judge.contexts[0], steps, score, model.armed, [*judge.candidates], [])
-                stream.curve.flush()
-                return self._report(stream.attend())
-        return self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing))
+        if score is None or stream is None or model is None:
+            return self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing))
+
+        judge = stream.judge
+        judge.now = now = judge.now + 1
+        stream.score = score
+        stream.curve.waiting.append(score)
+        if now <= self._sample_until:
+            step = (state, action, next_state, reward, terminated, truncated, probing)
+            stream.samples.waiting.append(tuple(map(copy, step)) if self._copies else step)
+        if score >= 1.0 or now >= self._tidy_at:
+            stream.curve.flush()
+            return self._report(stream.attend())
+        if model is stream.model:
+            self._deputy = model.deputy
+        return Report(_NO_CHANGE, judge.contexts[0], now + judge.unseen, score, model.armed, judge.candidates[:], [])
 
     def update_many(
         self,
@@ -206,7 +207,7 @@ class Detector:
     def _report(self, events: list[Event]) -> Report:
         if (stream := self._stream) is None:
             return Report(_NO_CHANGE, 0, 0, 0.0, False, [], [])
-        judge = stream.judge
+        judge, self._deputy = stream.judge, stream.model.deputy
         self._tidy_at = min(judge.due, judge.now + _SHORT_CUT_STEPS)
         self._sample_until = judge.now + stream.samples.room()
         verdict = events[-1].verdict if events else _NO_CHANGE

@@ -36,6 +36,11 @@ def lean(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
+def brief(function: Function) -> Function:
+    """As `lean`, for a call so short that releasing the GIL would be much of it."""
+    return _compile(function, _nrt=False, nogil=False)
+
+
 def direct(function: Function) -> Function:
     """A kernel without the checks of its arguments' types, which take microseconds for a tuple of record arrays.
 
@@ -48,12 +53,12 @@ def direct(function: Function) -> Function:
     return entry_point  # type: ignore[no-any-return]
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Function, nogil: bool = True, **options: bool) -> Function:
     with _numba_config_lock:
         shared_folder = numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(cache_folder(sys.modules[function.__module__].__package__ or ""))
         try:
-            return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+            return cast(Function, numba.njit(cache=True, nogil=nogil, error_model="numpy", **options)(function))
         finally:
             numba.config.CACHE_DIR = shared_folder
 

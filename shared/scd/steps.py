@@ -19,6 +19,10 @@ COLUMNS = (*DATA, *FLAGS)
 _FORMS = ({"actions"}, {"states"}, set(VALUES), set(DATA))
 
 
+def flags_of(terminated: bool, truncated: bool, probing: bool) -> int:
+    return (TERMINATED if terminated else 0) | (TRUNCATED if truncated else 0) | (PROBING if probing else 0)
+
+
 @dataclass(frozen=True, slots=True)
 class Batch:
     """Columns of equal length. They may share memory with the arrays that were passed in."""

@@ -49,6 +49,10 @@ class ActionsModel(Model):
     def armed(self) -> bool:
         return self.serving.armed and not (self._open and self._triage and not self._triage.trusted)
 
+    @property
+    def deputy(self) -> Model:
+        return self if self._open else self.serving
+
     def encode(self, batch: Batch) -> Steps:
         if self.serving is self._routes:
             return Steps(None, self._routes.encode(batch), _NO_ENDS)

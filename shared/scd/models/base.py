@@ -94,6 +94,11 @@ class Model(ABC):
         """A short cut for one unchecked step: its score, or None, with nothing taken, if it needs the full checks."""
         return None
 
+    @property
+    def deputy(self) -> "Model":
+        """For a model that only passes steps on: who may take those without flags directly, until its next call."""
+        return self
+
     # Place
 
     @abstractmethod

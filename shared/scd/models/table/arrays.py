@@ -45,6 +45,7 @@ HEAD = _record(
     ("active", "u4"),
     ("rival_count", "u4"),
     ("rivals", "u4", MAX_CONTEXTS),  # the other stored contexts' slots
+    ("rival_strangeness", "f8", MAX_CONTEXTS),
     ("rival_evidence", "f8", MAX_CONTEXTS),
     ("history", "i8"),  # the episode's last three symbols, packed
     ("place", "i8"),

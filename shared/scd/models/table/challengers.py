@@ -15,7 +15,7 @@ import numpy as np
 
 from scd.jit import inlined, lean
 from scd.models.table.arrays import LANES, LOCAL_LANES, MEMORY, NEWCOMER, TRACKERS, Table
-from scd.models.table.contexts import escape_share, newcomer_chance
+from scd.models.table.contexts import escape_share, newcomer_chance, strangeness
 
 _KEEP = np.array([0.9, 0.988])  # each tracker's forgetting factor, per visit to its cell
 _FORGOTTEN = 1023
@@ -63,14 +63,15 @@ def _regret(row: Any, kinds: int) -> float:
 def stored_evidence(table: Table, step: Any, pair: int, cell: int, row: Any, odds: float) -> float:
     """Settle the stored contexts' bets, and return their summed evidence."""
     head, total = table.head[0], 0.0
-    scale, most = odds * head.toll, head.most_ratio
+    scale, most, outcomes, strange = odds * head.toll, head.most_ratio, step.outcomes, step.strange
     for index in range(head.rival_count):
         rival = head.rivals[index]
         theirs, count, evidence = table.rows[cell, rival], table.counts[pair, rival], head.rival_evidence[index]
         if theirs.total > 0:
-            chance = (1 - theirs.escape) * (count * theirs.scale + theirs.floor)
-            if count == 0:
-                chance = theirs.escape * escape_share(table.slots[rival], theirs, step.outcomes, step.strange)
+            # Both are worked out, since which one applies is too hard to guess for a branch.
+            if_seen = (1 - theirs.escape) * (count * theirs.scale + theirs.floor)
+            if_not = theirs.escape * escape_share(head.rival_strangeness[index], theirs, outcomes, strange)
+            chance = if_not + (count > 0) * (if_seen - if_not)
             # A context that has merely seen more of this cell gains no evidence by that.
             head_start = max(0.0, _regret(row, max(row.kinds, theirs.kinds)) - _regret(theirs, theirs.kinds))
             evidence = head.rival_evidence[index] = _grown(evidence, min(chance * scale / (1 + head_start), most))
@@ -166,6 +167,7 @@ def activate(table: Table, active: int, afresh: bool, share: float) -> None:
     for slot in range(len(table.slots)):
         if table.slots[slot].stored and slot != active:
             head.rivals[head.rival_count] = slot
+            head.rival_strangeness[head.rival_count] = strangeness(table.slots[slot])
             head.rival_count += 1
     head.rival_weight = 0.5 / max(1, head.rival_count)
     head.lane_weight = (0.5 if head.rival_count else 1.0) / (LANES + LOCAL_LANES + 1)

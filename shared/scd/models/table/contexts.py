@@ -39,13 +39,18 @@ def escape_chance(slot: Any, row: Any) -> float:
 
 
 @inlined
-def escape_share(slot: Any, row: Any, outcomes: int, strange: bool) -> float:
+def strangeness(slot: Any) -> float:
+    """How often an escape goes to an outcome that no context has seen in its cell, when it need not."""
+    return float((slot.strange + 0.5) / (slot.strange + slot.familiar + 1))
+
+
+@inlined
+def escape_share(to_strange: float, row: Any, outcomes: int, strange: bool) -> float:
     """The part of an escape that goes to one outcome. Those that no context has seen here count as one."""
     elsewhere = outcomes - row.kinds
-    if elsewhere <= 0:
-        return 1.0
-    to_strange = (slot.strange + 0.5) / (slot.strange + slot.familiar + 1)
-    return float(to_strange if strange else (1 - to_strange) / elsewhere)
+    if strange:
+        return to_strange if elsewhere > 0 else 1.0
+    return float((1 - to_strange) / max(elsewhere, 1))
 
 
 @inlined
@@ -53,7 +58,7 @@ def predict(slot: Any, row: Any, count: float, outcomes: int, strange: bool) -> 
     escape = escape_chance(slot, row)
     if count > 0:
         return float((1 - escape) * (count * row.scale + row.floor))
-    return escape * escape_share(slot, row, outcomes, strange)
+    return escape * escape_share(strangeness(slot), row, outcomes, strange)
 
 
 @inlined

@@ -12,7 +12,7 @@ from scd.models.table.arrays import CODE_BITS, CODE_MASK, MEMORY, NOBODY, PLACE,
 from scd.models.table.model import Rows, TableModel
 from scd.models.table.views import best_view
 from scd.settings import Settings
-from scd.steps import PROBING, TERMINATED, TRUNCATED, Batch
+from scd.steps import PROBING, Batch, flags_of
 
 _NO_REWARDS = np.zeros(0)
 _FIRST_ECHO_LEVEL = 1e5
@@ -38,9 +38,9 @@ class SequenceModel(TableModel):
             code = self.vocabulary.codes[state if self._of_states else action]
         except (KeyError, TypeError):
             return None
-        flags = (TERMINATED if terminated else 0) | (TRUNCATED if truncated else 0) | (PROBING if probing else 0)
+        flags = flags_of(terminated, truncated, probing) if terminated or truncated or probing else 0
         score = self._watch_step(self.table, 0, code, 0, 0.0, flags)
-        return score if score >= 0 else None
+        return score if score >= 0.0 else None
 
     def describe(self, key: int) -> dict[str, Any]:
         if self.head["cell_view"] == PLACE:

@@ -9,7 +9,7 @@ from scd.limits import MAX_MAGNITUDE
 from scd.models.table.arrays import CODE_BITS, CODE_MASK, TRANSITIONS
 from scd.models.table.model import Rows, TableModel
 from scd.settings import Settings
-from scd.steps import PROBING, TERMINATED, TRUNCATED, Batch
+from scd.steps import Batch, flags_of
 
 _REWARD_TYPES = {float, int, np.float64, np.float32, np.int64}
 
@@ -36,9 +36,9 @@ class TransitionModel(TableModel):
             step = codes[state], codes[action], codes[next_state]
         except (KeyError, TypeError):
             return None
-        flags = (TERMINATED if terminated else 0) | (TRUNCATED if truncated else 0) | (PROBING if probing else 0)
+        flags = flags_of(terminated, truncated, probing) if terminated or truncated or probing else 0
         score = self._watch_step(self.table, *step, reward or 0.0, flags)
-        return score if score >= 0 else None
+        return score if score >= 0.0 else None
 
     def describe(self, key: int) -> dict[str, Any]:
         return {"state": self.vocabulary.plain(key >> CODE_BITS), "action": self.vocabulary.plain(key & CODE_MASK)}

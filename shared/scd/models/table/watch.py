@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.jit import inlined, lean
+from scd.jit import brief, inlined, lean
 from scd.models.table import echoes
 from scd.models.table.arrays import CODE_BITS, MEMORY, PLACE, TRANSITIONS, Table, add_pair, is_full, pair_entry
 from scd.models.table.challengers import challenge, clear_evidence, wandering_evidence
@@ -123,7 +123,7 @@ def watch(
     return stop
 
 
-@lean
+@brief
 def watch_step(table: Table, state: int, action: int, next_state: int, reward: float, flags: int) -> float:
     """The step's score; or -1, with nothing taken, if the table wants care first."""
     return -1.0 if _wants_care(table) else _take(table, state, action, next_state, reward, flags)
