@@ -61,7 +61,7 @@ def plain_learners(seed=200):
             for learner in (False, None):
                 alarms = [chain[0].at for chain in chains(Detector(learner=learner).update_many(**columns).events)]
                 false_alarms[learner] += sum(at < change for at in alarms)
-            if np.median(np.diff(ends)[-20:]) <= 20 and np.diff(ends)[-20:].std() < 20:  # it has found a way
+            if np.median(np.diff(ends)[-40:]) <= 25:  # it has found a way
                 learned += 1
                 delays += [at - change for at in alarms if at >= change][:1]
         print(

@@ -26,7 +26,8 @@ def _sensors(rng):
 
 def _learner(rng):
     paths = [[0, 0, 1, 1, 0, 2, 1, 1, 0, 0, 1, 2], [3, 3, 1, 3, 2, 2, 1, 3, 3, 1, 2, 2, 3, 1, 1, 2, 3, 3]]
-    episodes = [paths[which] for which in np.repeat([0, 1, 0], 40)]
+    lost = [4, 5] * 200  # after each change, until it finds the way
+    episodes = [episode for which in (0, 1, 0) for episode in [lost + paths[which], *[paths[which]] * 40]]
     ends = [step == len(episode) - 1 for episode in episodes for step in range(len(episode))]
     return {"actions": np.concatenate(episodes), "terminated": np.array(ends)}
 

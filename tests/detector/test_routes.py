@@ -133,6 +133,10 @@ def test_a_shorter_route_or_another_order_is_learning_but_other_actions_are_not(
     assert settled_on(HOME).update_many(**episodes(explored(HOME.replace("b", "d"), 6)))
 
 
+def test_a_longer_route_is_a_change_even_if_the_learner_never_gets_lost():
+    assert settled_on(HOME).update_many(**episodes([AWAY + AWAY[:16]] * 12))
+
+
 @pytest.mark.parametrize("stream", ["learner", "sessions"])
 def test_batching_renaming_and_saving_change_nothing(stream, relearning):
     columns = relearning[0] if stream == "learner" else sessions(0)
@@ -152,7 +156,7 @@ def test_batching_renaming_and_saving_change_nothing(stream, relearning):
 
 
 def test_a_stream_rebuilt_from_its_record_knows_its_contexts():
-    routes = [episode for route in (HOME, AWAY) for episode in ["xy" * 400 + route, *explored(route, 60)]]
+    routes = [AWAY[::-1], HOME * 3, *explored(HOME, 60), "xy" * 400 + AWAY, *explored(AWAY, 60)]
     first = Detector()
     first.update_many(**episodes(routes))
     events = [*first.events()]

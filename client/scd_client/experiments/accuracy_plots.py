@@ -45,7 +45,9 @@ def plot_criteria(experiment: Accuracy, results: Results, path: Path) -> None:
                 places, means, errors, label=agent, linewidth=1, markersize=4, elinewidth=0.5, **_STYLES[agent]
             )
         axes.set_xticks(range(len(sweep)), [f"{value:g}" for value, _ in sweep])
-        axes.set(xlabel=_AXES[name], ylabel=_MEASURES[measure], ylim=(0, None) if measure == "delay" else (-0.05, 1.05))
+        axes.set(xlabel=_AXES[name], ylabel=_MEASURES[measure])
+        if measure != "delay":
+            axes.set_ylim(-0.05, 1.05)
         axes.label_outer()
     plots.legend(panels[len(SWEEPS) - 1])
     plots.save(panels[0], path)

@@ -33,6 +33,7 @@ GAUGE = np.dtype(
         ("typical", "f8"),
         ("usual", "f8"),  # no episode up to this length is an overrun
         ("spread", "f8"),
+        ("long_share", "f8"),  # of episodes too long to be ordinary
         ("level", "f8"),
         ("facts", "i8"),
     ]

@@ -22,7 +22,7 @@ def length_nats(gauge: Any, length: int, share: float) -> float:
 
     Past the usual lengths p has a Pareto tail, as a learner that strays into parts it hardly knows is lost for long.
     """
-    surprise = -math.log(share)
+    surprise = -math.log(min(share, gauge.long_share) if length > (1 + BAND) * gauge.typical else share)
     if length > gauge.usual:
         surprise = max(surprise, math.log(4) + TAIL * math.log1p((length - gauge.usual) / (TAIL * gauge.spread)))
     return math.log(BET) + (1 - BET) * surprise
@@ -64,6 +64,10 @@ def settle(gauge: Any, lengths: Integers, terminated: bool, patience: float) -> 
         gauge.typical = ranked[size // 2]
         gauge.usual = ranked[quartile] + 0.1 * gauge.typical + 1
         gauge.spread = max(excess, 1 + 0.05 * gauge.typical) * (1 + 8 / size)
+        long = 0
+        while ranked[size - 1 - long] > (1 + BAND) * gauge.typical:
+            long += 1
+        gauge.long_share = max((long + 1) / (size + 1), 0.04)
         gauge.level = max(math.log(patience / gauge.typical), 3.0)
 
 

@@ -24,7 +24,7 @@ _PROBE = 15.0  # nats for a context whose own route, tried as a probe, ends wher
 _REFUTED = -30.0
 _UNLIKE, _DETOUR = -6.0, 3.0  # the least for a partial change, in general and for a detour
 _STRETCH = 2.0  # nats to say where a partial change lies
-_WIDEST = 0.6  # the share of a route that a partial change may cover
+_WIDEST = 0.6  # the share of a route beyond which each place of a partial change costs a nat
 
 
 class RoutesModel(TapeModel):
@@ -90,10 +90,11 @@ class RoutesModel(TapeModel):
         gains = signature.gains(stored)
         stretch = worst_stretch(gains)
         known, loss = gains.sum(), -gains[stretch].sum()
-        if loss < _STRETCH or (len(stretch) > _WIDEST * signature.length and not detour):
+        if loss < _STRETCH:
             return known, _UNLIKE
         self._stretches[context] = stretch
-        return known, max(known + loss - _STRETCH, _DETOUR if detour else _UNLIKE)
+        too_wide = max(len(stretch) - _WIDEST * signature.length, 0)
+        return known, max(known + loss - _STRETCH - too_wide, _DETOUR if detour else _UNLIKE)
 
     def region(self, start: int, stop: int, base: int) -> Region | None:
         stretch = self._stretches.get(base)

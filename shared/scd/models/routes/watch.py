@@ -64,7 +64,8 @@ def follow(
                 gauge.doubts += 1
                 gauge.evidence += min(outcome_nats(gauge.tests, gauge.failures, True), 0.8 * gauge.level)
             elif ended:
-                if gauge.failures or not gauge.doubts:  # in a deterministic world one route cannot vouch for another
+                # An overrun that repeats is no reassurance, and in a deterministic world no route vouches for another.
+                if gauge.place <= gauge.usual and (gauge.failures or not gauge.doubts):
                     gauge.evidence += outcome_nats(gauge.tests, gauge.failures, False)
                 gauge.tests += 1
             note(gauge, facts, gauge.path, expected)

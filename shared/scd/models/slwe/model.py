@@ -20,7 +20,7 @@ from scd.verdicts import Region
 Integers = NDArray[np.int64]
 
 WARM_UP = 500
-_PAUSE = 50  # steps after an alarm that does not stand
+_PAUSE = 20  # steps after an alarm, at least
 _CODE_BITS = 21
 _REDRAWN = 3.0  # nats to say that a row has changed
 
@@ -98,7 +98,7 @@ class SlweModel(TapeModel):
     def activate(self, context: int, *, afresh: bool) -> None:
         self.active = context
         if afresh:
-            self._armed_at = self.now + WARM_UP
+            self._armed_at = self.now + max(WARM_UP - len(self.tape(context)), _PAUSE)
 
     def state(self) -> State:
         estimates = {"tracks": self._tracks.view(np.int64).copy(), "cells": self._cells.view(np.int64).copy()}
