@@ -128,7 +128,7 @@ def survive(db, replicas, kills, forms=("actions", "transitions", "continuous"),
     return steps, events, sum(writer.resends for writer in writers)
 
 
-def main(kills=10):
+def main(kills=10, only=None):
     def report(label, db, replicas):
         steps, events, resends = survive(db, replicas, kills)
         print(
@@ -137,16 +137,18 @@ def main(kills=10):
             flush=True,
         )
 
-    with TemporaryDirectory() as folder:
-        report("SQLite", Path(folder, "scd.db"), 1)
+    if only != "postgresql":
+        with TemporaryDirectory() as folder:
+            report("SQLite", Path(folder, "scd.db"), 1)
     if not find("initdb"):
         print("PostgreSQL is not installed, so it was not run")
-        return
-    with Postgres() as postgres:
-        report("PostgreSQL, 2 replicas", postgres.new_database(), 2)
+    elif only != "sqlite":
+        with Postgres() as postgres:
+            report("PostgreSQL, 2 replicas", postgres.new_database(), 2)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=10)
-    main(parser.parse_args().kills)
+    parser.add_argument("--only", choices=["sqlite", "postgresql"])
+    main(**vars(parser.parse_args()))
