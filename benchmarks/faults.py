@@ -17,9 +17,9 @@ import httpx
 import numpy as np
 import orjson
 
+from benchmarks.forked import ForkedServer
 from scd import Detector
 from scd.steps import Batch
-from scd_server.process import ServerProcess
 from scd_server.store.database import Database
 from scd_server.store.records import Store
 from scd_server.streams.replay import stored_batches
@@ -27,12 +27,13 @@ from tests.postgres import Postgres
 from tests.programs import find
 
 WRITERS = 8
+FORMS = ("actions", "transitions", "continuous")
 SEGMENT_STEPS = 3_000
 
 
-def endless_batches(seed, forms):
+def endless_batches(seed):
     """Batches of uneven size from a world with three contexts."""
-    rng, start, form = np.random.default_rng(seed), 0, forms[seed % len(forms)]
+    rng, start, form = np.random.default_rng(seed), 0, FORMS[seed % len(FORMS)]
     while True:
         steps = np.arange(start, start := start + rng.integers(1, 300))
         context = steps // SEGMENT_STEPS % 3
@@ -49,14 +50,14 @@ def endless_batches(seed, forms):
 class Writer:
     """Sends each batch to the servers in turn until one acknowledges it, and keeps every reply."""
 
-    def __init__(self, seed, forms):
-        self.name, self.seed, self.forms = f"writer-{seed}", seed, forms
+    def __init__(self, seed):
+        self.name, self.seed = f"writer-{seed}", seed
         self.replies, self.resends = [], 0
 
     def run(self, urls, stop):
         turns, offset = count(self.seed), 0
         with httpx.Client(timeout=300, trust_env=False, verify=False) as client:
-            for columns in endless_batches(self.seed, self.forms):
+            for columns in endless_batches(self.seed):
                 while (reply := self._post(client, urls[next(turns) % len(urls)], offset, columns)) is None:
                     if stop.given_up:
                         return
@@ -81,7 +82,7 @@ class Writer:
         """Compare the replies and the store with a detector that met no fault. Gives the steps and the events."""
         detector, row = Detector(), store.find(self.name)
         stored = stored_batches(store, row.id, 0, row.steps)
-        for reply, columns in zip(self.replies, endless_batches(self.seed, self.forms), strict=False):
+        for reply, columns in zip(self.replies, endless_batches(self.seed), strict=False):
             batch = Batch.parse(columns)
             assert reply == detector.feed(batch).to_dict(), f"{self.name} got another reply at step {detector.steps}"
             assert all(map(np.array_equal, next(stored).data().values(), batch.data().values())), "other steps stored"
@@ -95,19 +96,19 @@ class Signals(threading.Event):
     restarting = given_up = False
 
 
-def survive(db, replicas, kills, forms=("actions", "transitions", "continuous"), least_batches=2):
+def survive(db, replicas, kills, least_batches=2):
     """Raises AssertionError at any loss. Gives counts of the steps, the events and the requests cut off."""
-    writers, stop, rng = [Writer(seed, forms) for seed in range(WRITERS)], Signals(), random.Random(0)
+    writers, stop, rng = [Writer(seed) for seed in range(WRITERS)], Signals(), random.Random(0)
 
     def await_progress():
         wanted = [len(writer.replies) + least_batches for writer in writers]
         while any(len(writer.replies) < least for writer, least in zip(writers, wanted, strict=True)):
             for run in runs:
-                assert not run.done(), "\n".join([str(run.exception()), *(server.log()[-3000:] for server in servers)])
+                assert not run.done(), run.exception()
             time.sleep(0.01)
 
     with ExitStack() as stack:
-        servers = [stack.enter_context(ServerProcess(db)) for _ in range(replicas)]
+        servers = [stack.enter_context(ForkedServer(db)) for _ in range(replicas)]
         pool = stack.enter_context(ThreadPoolExecutor(WRITERS))
         stack.callback(setattr, stop, "given_up", True)
         stack.callback(stop.set)
@@ -128,7 +129,7 @@ def survive(db, replicas, kills, forms=("actions", "transitions", "continuous"),
     return steps, events, sum(writer.resends for writer in writers)
 
 
-def main(kills=10, only=None):
+def main(kills=50, only=None):
     def report(label, db, replicas):
         steps, events, resends = survive(db, replicas, kills)
         print(
@@ -149,6 +150,6 @@ def main(kills=10, only=None):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=10)
+    parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--only", choices=["sqlite", "postgresql"])
     main(**vars(parser.parse_args()))

@@ -20,7 +20,7 @@ def assert_carries_on(http, start):
 
 
 def test_kills_under_load_lose_and_repeat_nothing(db):
-    _, events, _ = survive(db, replicas=2 if "://" in db else 1, kills=2, least_batches=10)
+    _, events, _ = survive(db, replicas=2 if "://" in db else 1, kills=4, least_batches=5)
 
     assert events
 
