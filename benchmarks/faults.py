@@ -14,8 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
+import msgspec
 import numpy as np
-import orjson
 
 from benchmarks.forked import ForkedServer
 from scd import Detector
@@ -87,7 +87,7 @@ class Writer:
             assert reply == detector.feed(batch).to_dict(), f"{self.name} got another reply at step {detector.steps}"
             assert all(map(np.array_equal, next(stored).data().values(), batch.data().values())), "other steps stored"
         assert row.steps == detector.steps, f"{self.name} sent {detector.steps} steps, and {row.steps} are stored"
-        events = [orjson.loads(event) for event in store.events(row.id, 0, row.events)]
+        events = [msgspec.json.decode(event) for event in store.events(row.id, 0, row.events)]
         assert events == [event.to_dict() for event in detector.events()], f"{self.name} has other events"
         return row.steps, row.events
 

@@ -18,8 +18,8 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import msgspec
 import numpy as np
-import orjson
 from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel
 
@@ -49,7 +49,7 @@ def bare_app():
     @app.post("/tuned/{name}/steps")
     async def tuned(name: str, request: Request) -> Response:
         """With the fastest parser, and no look at the steps."""
-        steps = orjson.loads(body := await request.body())
+        steps = msgspec.json.decode(body := await request.body())
         database.execute("INSERT INTO batches VALUES (?, ?, ?)", (name, steps["offset"], body))
         return Response(b'{"steps":%d}' % (steps["offset"] + len(steps["actions"])), media_type="application/json")
 
@@ -132,7 +132,7 @@ def batches_a_second(writers, seconds):
 
 def encoded_batches(steps):
     actions = recurring_actions(150_000).reshape(-1, steps)
-    return [orjson.dumps(batch) for batch in actions.tolist()]
+    return [msgspec.json.encode(batch) for batch in actions.tolist()]
 
 
 def main(rounds=9):

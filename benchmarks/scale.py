@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import numpy as np
-import orjson
 
 from benchmarks.http import recurring_actions
 from scd_server.process import ServerProcess
@@ -25,11 +25,11 @@ def send(server, name, body):
         response = connection.getresponse()
         reply = response.read()
     assert response.status == 200, reply
-    return orjson.loads(reply)
+    return msgspec.json.decode(reply)
 
 
 def encoded(**columns):
-    return orjson.dumps(columns, option=orjson.OPT_SERIALIZE_NUMPY)
+    return msgspec.json.encode(columns, enc_hook=np.ndarray.tolist)
 
 
 def megabytes(server, field):

@@ -1,7 +1,7 @@
 """Steps to send, and short ways to send them."""
 
 import httpx
-import orjson
+import msgspec
 
 from scd import Detector
 from scd.steps import Batch
@@ -52,13 +52,13 @@ class Replica(StreamService):
         self.database.close()
 
     def send(self, name, offset=None, **columns):
-        return orjson.loads(self.append(name, Submission.of(Batch.parse(columns), offset)))
+        return msgspec.json.decode(self.append(name, Submission.of(Batch.parse(columns), offset)))
 
     def send_actions(self, name, start=0, stop=3600, size=300):
         return [self.send(name, at, actions=ACTIONS[at : at + size]) for at in range(start, stop, size)]
 
     def all_events(self, name):
-        return [orjson.loads(event) for event in self.events(name, 0, 1000)[0]]
+        return [msgspec.json.decode(event) for event in self.events(name, 0, 1000)[0]]
 
     def sql(self, statement):
         with self.database.write() as connection:

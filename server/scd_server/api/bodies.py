@@ -5,13 +5,13 @@ import json
 import re
 import threading
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import fields
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
+import msgspec
 import numpy as np
-import orjson
 from fastapi import HTTPException, Request
 
 from scd import InvalidInput, LimitExceeded, Settings
@@ -27,7 +27,6 @@ SETTINGS = tuple(field.name for field in fields(Settings))
 _SMALL_BYTES, _LARGE_BYTES, _LARGE_AT_ONCE = 2**16, 2**20, 4
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
-_DIGIT_RUNS = bytes(ord("0") if chr(byte) in "0123456789" else byte if byte == ord(".") else 32 for byte in range(256))
 # Parsing holds the GIL, so taking turns costs nothing, and few bodies are ever held as Python objects at once.
 _parsing_medium, _parsing_large = threading.Semaphore(4), threading.Semaphore(1)
 
@@ -151,13 +150,9 @@ def _document(body: bytes) -> dict[str, Any]:
 
 
 def _loads(body: bytes) -> Any:
-    # orjson rounds integers past 64 bits, and stops at NaN. The slower parser lets both through to the checks
-    # that name their column and index.
-    if b" " + b"0" * 19 not in body.translate(_DIGIT_RUNS):
-        try:
-            return orjson.loads(body)
-        except orjson.JSONDecodeError:
-            pass
+    with suppress(msgspec.DecodeError, ValueError):
+        return msgspec.json.decode(body)
+    # The slower parser lets NaN, infinity and lone surrogates through to the checks that name their column and index.
     try:
         return json.loads(body.decode("utf-8-sig"))
     except ValueError as error:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 
-import orjson
+import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -74,7 +74,7 @@ def _response(status: int, code: str, error: InvalidInput, headers: Mapping[str,
         "index": error.index,
         "expected_offset": error.expected if isinstance(error, OffsetConflict) else None,
     }
-    return Response(orjson.dumps({"error": body}), status, headers, "application/json")
+    return Response(msgspec.json.encode({"error": body}), status, headers, "application/json")
 
 
 def _sendable(text: str) -> str:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
-import orjson
+import msgspec
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from scd import Report, ScoreCurve
@@ -73,7 +73,7 @@ def stream_routes(service: StreamService) -> APIRouter:
     async def list_events(name: Name, paging: Annotated[schemas.EventPaging, Query()]) -> Response:
         """Events, oldest first. `next` is the following page's `after`, or null."""
         events, following = await workers.run(lambda: service.events(stream_name(name), paging.after, paging.limit))
-        return _json({"events": [orjson.Fragment(event) for event in events], "next": following})
+        return _json({"events": [msgspec.Raw(event) for event in events], "next": following})
 
     @router.get("/streams/{name}/contexts", response_model=schemas.Contexts)
     async def list_contexts(name: Name) -> Response:
@@ -107,7 +107,7 @@ def _described(row: StreamRow) -> dict[str, Any]:
         "steps": row.steps,
         "events": row.events,
         "trimmed": row.trimmed,
-        **orjson.loads(row.summary),
+        **msgspec.json.decode(row.summary),
         "created_at": datetime.fromtimestamp(row.created_at, UTC),
         "updated_at": datetime.fromtimestamp(row.updated_at, UTC),
     }

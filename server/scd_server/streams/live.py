@@ -6,7 +6,7 @@ from hashlib import sha256
 from time import perf_counter, thread_time
 from typing import Self
 
-import orjson
+import msgspec
 
 from scd import InvalidInput, Report, Settings
 from scd.codec import digest, encode_batch
@@ -144,5 +144,4 @@ class LiveStream:
         return snapshot if len(snapshot) < _MAX_SNAPSHOT_BYTES else None
 
 
-def to_json(value: object) -> bytes:
-    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+to_json = msgspec.json.Encoder(enc_hook=lambda number: number.item()).encode

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-import orjson
+import msgspec
 
 from scd import Event, Settings
 from scd.codec import decode_batch
@@ -25,11 +25,11 @@ def detector_at(store: Store, row: StreamRow, step: int) -> Detector:
 
 
 def settings_of(row: StreamRow) -> Settings:
-    return Settings(**orjson.loads(row.summary)["settings"])
+    return Settings(**msgspec.json.decode(row.summary)["settings"])
 
 
 def stored_events(store: Store, row: StreamRow, after: int) -> list[Event]:
-    return [Event.from_dict(orjson.loads(data)) for data in store.events(row.id, after, row.events)]
+    return [Event.from_dict(msgspec.json.decode(data)) for data in store.events(row.id, after, row.events)]
 
 
 def stored_batches(store: Store, stream_id: int, step: int, stop: int) -> Iterator[Batch]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, TypeVar
 
-import orjson
+import msgspec
 
 from scd import InvalidInput, Report, Settings
 from scd.detector import Detector
@@ -118,7 +118,7 @@ class StreamService:
         elif offset is not None and offset != row.steps:
             return self._first_reply(row, offset, submission.digest)
         elif submission.data is None:
-            latest = {key: value for key, value in orjson.loads(row.summary).items() if key in Report.__slots__}
+            latest = {key: value for key, value in msgspec.json.decode(row.summary).items() if key in Report.__slots__}
             return to_json({"verdict": "no_change", "steps": row.steps, **latest, "events": []})
         else:
             stream.catch_up(row, may_write=may_write)
