@@ -1,0 +1,58 @@
+"""The manual's examples run as written, and its links lead somewhere."""
+
+import doctest
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import scd.detector
+from tests.programs import require
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.M | re.S)
+
+
+def printed_by(code, folder):
+    return subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_example_prints_what_the_page_shows(page, tmp_path):
+    assert printed_by(blocks(page, "python")[0], tmp_path) == blocks(page, "text")[0]
+
+
+def test_the_readme_example_prints_the_same_with_its_remote_detector(server_url, tmp_path):
+    code = blocks("README.md", "python")[0].replace("Detector()  # or ", "").replace("robot-7", "readme-python")
+    code = "import scd_client\n" + code.replace("http://127.0.0.1:8000", server_url)
+    assert printed_by(code, tmp_path) == blocks("README.md", "text")[0]
+
+
+def test_the_readme_curl_call_is_answered(server_url):
+    require("curl")
+    (call,) = [block for block in blocks("README.md", "sh") if block.startswith("curl")]
+    call = call.replace("curl http://127.0.0.1:8000", f"curl --noproxy 127.0.0.1 {server_url}")
+    reply = subprocess.run(["sh", "-c", call.replace("robot-7", "readme-curl")], capture_output=True, check=True)
+    assert json.loads(reply.stdout).items() >= {"verdict": "no_change", "steps": 2}.items()
+
+
+def test_the_detector_docstring_holds():
+    assert tuple(doctest.testmod(scd.detector)) == (0, 3)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for target, _, heading in (
+        link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text("utf-8"))
+    ):
+        assert (file := page.parent / (target or page.name)).exists()
+        if heading:
+            titles = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.M)
+            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
