@@ -7,7 +7,7 @@ from scd_server.process import free_port, is_listening
 from scd_server.serve import serve
 
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["benchmarks.forked_preload"])
+_forks.set_forkserver_preload(["benchmarks.fault_streams", "scd_server.serve", "httpx", "pytest"])
 
 
 class ForkedServer:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.faults import survive
 from scd_server.process import ServerProcess, is_listening
 from tests.postgres import PASSWORD
 from tests.server.support import ACTIONS, client_of, embedded_events, error_of, post
@@ -20,6 +19,8 @@ def assert_carries_on(http, start):
 
 
 def test_kills_under_load_lose_and_repeat_nothing(db):
+    from benchmarks.faults import survive  # loads kernels, which collecting tests should not
+
     _, events, _ = survive(db, replicas=2 if "://" in db else 1, kills=4, least_batches=5)
 
     assert events
