@@ -75,6 +75,7 @@ def test_maps_come_from_files(tmp_path):
         path.write_text(str(text))
     result, _ = run("rooms", "walls", "oracle", map=f"{paths[0]},{paths[1]}", epsilon=0, episodes=15)
     assert [row["steps"] for row in result.episodes[14::15]] == [7, 13] * 3
+    assert run("rooms", "walls", "verdicts", map=f"{paths[0]},{paths[1]}")[1]["right_verdicts"] == 1
     assert {row["context"] for row in run("rooms", "walls", "oracle", map=str(paths[0]))[0].episodes} == {0, 1, 2}
     with pytest.raises(InvalidInput, match=r"small.txt: has \(1, 3\) rows and columns"):
         run("rooms", "walls", "oracle", map=f"{paths[0]},{paths[2]}")

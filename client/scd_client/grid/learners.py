@@ -194,6 +194,11 @@ class PrioritizedSweeping(TabularLearner):
         return int(self.knowledge.mind["backups"][0])
 
     @property
+    def steps_since_surprise(self) -> int:
+        mind = self.knowledge.mind[0]
+        return int(mind["clock"] - mind["surprised_at"])
+
+    @property
     def moves(self) -> Any:
         """The model's links for single moves, by state and action."""
         return self.knowledge.links.reshape(self.states, -1)[:, : self.actions]

@@ -10,9 +10,10 @@ from scd.steps import Batch
 from scd_client.agents.sources import AnyDetector, Memory, Verdicts
 from scd_client.grid.kernels.model import NONE
 from scd_client.grid.learners import PrioritizedSweeping
-from scd_client.learners.tape import Tape
+from scd_client.learners.tape import Tape, transitions
 
 _SETTLING_EPISODES = 3
+_SUSPICIOUS = 0.5
 
 
 class Shortcut(NamedTuple):
@@ -69,6 +70,11 @@ class Curious(Verdicts):
         if report.events:
             self._changes += [self._episode for event in report.events if event.revises is None]
             self._tried_at, self._next_look = self._episode, self._episode + _SETTLING_EPISODES
+        elif report.score >= _SUSPICIOUS and isinstance(memory.active, PrioritizedSweeping):
+            # In a young stream one contradiction may not be enough, and the learner would never make that move again.
+            if (ago := memory.active.steps_since_surprise) < len(steps):
+                step = list(transitions(steps))[-1 - ago]
+                memory.active.retry(step.state, step.action)
         if report.events or report.candidates != self._candidates:
             self._candidates = report.candidates
             state = self._start if steps.flags[-1] or steps.next_states is None else steps.next_states[-1]
