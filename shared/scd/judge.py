@@ -2,34 +2,16 @@
 
 import math
 from collections import Counter
-from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from scd.explanations import Explanation, Odds, best, fitting, is_toss_up, known, lead, odds_of, unchanged
+from scd.chain import Chain
+from scd.explanations import Odds, best, fitting, is_toss_up, known, lead, odds_of, unchanged
 from scd.models.base import NEVER, Floats, Model, State
 from scd.verdicts import Event, Region, Verdict
 
 _SECOND_CHANGE = 0.7  # the prior cost of one more change, as a share of log(false_alarm_every)
 _EXPLORING = 0.1  # of the steps that a verdict takes to settle
 _DISAGREEMENT = 5.0  # nats
-_REGION_CALM = 4.0  # a grown region is announced once it has held while the steps since the change grew this much
-
-
-@dataclass
-class Chain:
-    """One change whose verdict is still open to revision. Steps are counted as the model counts them."""
-
-    start: int
-    alarm: int
-    previous: int
-    explanation: Explanation
-    made: int | None = None
-    """The number of the context that this change made, if it made one."""
-    due: int = NEVER
-    told: bool = False
-    certain: bool = False
-    region: Region = field(default_factory=list)
-    region_since: int = 0
 
 
 class Judge:
@@ -165,14 +147,12 @@ class Judge:
 
         age = stop - chain.start
         chain.certain = lead(odds, chain.explanation) >= rules.certain
-        # A region can grow for as long as parts of the world go unvisited.
-        settled = chain.certain and age >= rules.settle and not region
-        final = settled or verdict is Verdict.NO_CHANGE or age >= rules.memory
         if not self.model.same_region(region, chain.region):
             chain.region, chain.region_since = region, age
+        final = chain.is_final(age, rules)
         told = self.events[-1] if chain.told else None
         news = told is None or (told.verdict, told.context, told.base) != (verdict, context, base)
-        calm = final or stop < self.now or age >= _REGION_CALM * chain.region_since
+        calm = final or stop < self.now or chain.has_calm_region(age)
         if news or retired or (told and calm and self._is_worth_telling(region, told)):
             at, changed_at = self.now - 1 + self.unseen, chain.start + self.unseen
             revises = told.id if told else None
@@ -187,11 +167,8 @@ class Judge:
             self._close()
             return
         self.candidates = fitting(odds, odds[chain.explanation] - rules.margin)
-        growth = rules.review_growth if chain.made is not None else rules.review_growth * rules.return_growth
-        next_age = max(age + rules.first_review, int(age * growth))
-        if chain.certain and chain.made is None:
-            next_age = max(next_age, rules.settle)
-        self.due = chain.due = chain.start + min(next_age, rules.memory)
+        chain.schedule_review(age, rules)
+        self.due = chain.due
 
     def _is_worth_telling(self, region: Region, told: Event) -> bool:
         """A region is corrected once, and after that each time that it doubles."""
@@ -236,20 +213,14 @@ class Judge:
     def state(self) -> State:
         return {name: getattr(self, name) for name in _KEPT} | {
             "stays": list(self.stays.items()),
-            "chain": self.chain and _chain_state(self.chain),
+            "chain": self.chain and self.chain.state(),
         }
 
     def restore(self, state: State) -> None:
         for name in _KEPT:
             setattr(self, name, state[name])
         self.stays = Counter(dict(state["stays"]))
-        if chain := state["chain"]:
-            verdict, *rest = chain["explanation"]
-            self.chain = Chain(**chain | {"explanation": Explanation(Verdict(verdict), *rest)})
+        self.chain = state["chain"] and Chain.restored(state["chain"])
 
 
 _KEPT = ("contexts", "candidates", "next_context", "now", "unseen", "earliest", "due", "suspect")
-
-
-def _chain_state(chain: Chain) -> State:
-    return asdict(chain) | {"explanation": list(chain.explanation)}

@@ -38,8 +38,9 @@ class Event:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        known = {name: data[name] for name in cls.__dataclass_fields__}
-        return cls(**known | {"verdict": Verdict(data["verdict"])})
+        known: dict[str, Any] = {name: data[name] for name in cls.__dataclass_fields__}
+        known["verdict"] = Verdict(data["verdict"])
+        return cls(**known)
 
 
 @dataclass(slots=True)
@@ -63,9 +64,9 @@ class Report:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        known = {name: data[name] for name in cls.__dataclass_fields__}
-        events = [Event.from_dict(event) for event in data["events"]]
-        return cls(**known | {"verdict": Verdict(data["verdict"]), "events": events})
+        known: dict[str, Any] = {name: data[name] for name in cls.__dataclass_fields__}
+        known.update(verdict=Verdict(data["verdict"]), events=[Event.from_dict(event) for event in data["events"]])
+        return cls(**known)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ Cells and pairs are numbered as they first appear, so memory follows what was se
 column of `counts` and `rows`, and an entry of `slots`. Slot 0 is scratch space.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,11 @@ CODE_BITS = 21
 CODE_MASK = (1 << CODE_BITS) - 1
 
 Records = NDArray[Any]
+
+# Casts for kernels. numba checks no unsigned index for being negative, and compiles a kernel once for each constant
+# or integer width that it is given.
+unsigned: Callable[[Any], int] = np.uint32  # type: ignore[assignment]
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
 def _record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
@@ -142,7 +148,7 @@ class Table(NamedTuple):
     head: Records
     cells: Records
     pairs: Records
-    index: NDArray[np.int32]  # open addressing: row 0 for cells, row 1 for pairs; 1 + the number, or 0
+    lookup: NDArray[np.int32]  # open addressing: row 0 for cells, row 1 for pairs; 1 + the number, or 0
     counts: NDArray[np.float64]  # (pair, slot)
     rows: Records  # (cell, slot)
     slots: Records
@@ -166,10 +172,10 @@ def empty_table(cells: int, pairs: int, slots: int, *, rewards: bool) -> Table:
 
 
 def filled_parts(table: Table) -> dict[str, Records]:
-    """All that the table holds, without its spare room or its index."""
+    """All that the table holds, without its spare room or its lookup."""
     steps, cells, pairs = table.head[["steps", "cells", "pairs"]].item()
     used = {"cells": cells, "rows": cells, "pairs": pairs, "counts": pairs, "moves": pairs, "ring": steps}
-    return {name: array[: used.get(name)] for name, array in table._asdict().items() if name != "index"}
+    return {name: array[: used.get(name)] for name, array in table._asdict().items() if name != "lookup"}
 
 
 def table_of(parts: dict[str, Records], cells: int, pairs: int, slots: int, *, rewards: bool) -> Table:
@@ -190,9 +196,9 @@ def mix(key: int, outcome: int) -> int:
 
 @inlined
 def _cell_entry(table: Table, key: int) -> int:
-    mask = table.index.shape[1] - 1
+    mask: int = table.lookup.shape[1] - 1
     entry = mix(key, 0) & mask
-    while table.index[0, entry] and table.cells[table.index[0, entry] - 1].key != key:
+    while table.lookup[0, entry] and table.cells[table.lookup[0, entry] - 1].key != key:
         entry = (entry + 1) & mask
     return entry
 
@@ -200,14 +206,14 @@ def _cell_entry(table: Table, key: int) -> int:
 @inlined
 def pair_entry(table: Table, key: int, outcome: int) -> int:
     """Where the index holds this pair, or would."""
-    mask = table.index.shape[1] - 1
-    entry = np.uint32(mix(key, outcome) & mask)
-    while table.index[1, entry]:
-        pair = table.pairs[np.uint32(table.index[1, entry] - 1)]
+    mask = table.lookup.shape[1] - 1
+    entry = unsigned(mix(key, outcome) & mask)
+    while table.lookup[1, entry]:
+        pair = table.pairs[unsigned(table.lookup[1, entry] - 1)]
         if pair.key == key and pair.outcome == outcome:
             break
-        entry = np.uint32((entry + 1) & mask)
-    return int(entry)
+        entry = unsigned((entry + 1) & mask)
+    return entry
 
 
 @inlined
@@ -222,21 +228,21 @@ def add_pair(table: Table, key: int, outcome: int) -> int:
     if is_full(table):
         return -1
     head, entry = table.head[0], _cell_entry(table, key)
-    if not table.index[0, entry]:
+    if not table.lookup[0, entry]:
         table.cells[head.cells].key = key
         head.cells += 1
-        table.index[0, entry] = head.cells
+        table.lookup[0, entry] = head.cells
     pair = table.pairs[head.pairs]
-    pair.key, pair.outcome, pair.cell = key, outcome, table.index[0, entry] - 1
+    pair.key, pair.outcome, pair.cell = key, outcome, table.lookup[0, entry] - 1
     table.cells[pair.cell].outcomes += 1
     head.pairs += 1
-    table.index[1, pair_entry(table, key, outcome)] = head.pairs
+    table.lookup[1, pair_entry(table, key, outcome)] = head.pairs
     return int(head.pairs - 1)
 
 
 @lean
 def _index_all(table: Table) -> None:
     for cell in range(table.head[0].cells):
-        table.index[0, _cell_entry(table, table.cells[cell].key)] = cell + 1
+        table.lookup[0, _cell_entry(table, table.cells[cell].key)] = cell + 1
     for pair in range(table.head[0].pairs):
-        table.index[1, pair_entry(table, table.pairs[pair].key, table.pairs[pair].outcome)] = pair + 1
+        table.lookup[1, pair_entry(table, table.pairs[pair].key, table.pairs[pair].outcome)] = pair + 1

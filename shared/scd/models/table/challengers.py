@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from scd.jit import inlined, lean
-from scd.models.table.arrays import LANES, LOCAL_LANES, MEMORY, NEWCOMER, TRACKERS, Table
+from scd.models.table.arrays import LANES, LOCAL_LANES, MEMORY, NEWCOMER, TRACKERS, Table, unsigned
 from scd.models.table.contexts import escape_share, newcomer_chance, strangeness
 
 _KEEP = np.array([0.9, 0.988])  # each tracker's forgetting factor, per visit to its cell
@@ -105,7 +105,7 @@ def challenge(table: Table, step: Any, pair_number: int, row: Any, count: float,
             cell.lanes[lane] = 0
         for tracker in range(TRACKERS):
             cell.tracked[tracker] = 0
-    age = np.uint32(min(cell.clock - pair.clock, _FORGOTTEN))
+    age = unsigned(min(cell.clock - pair.clock, _FORGOTTEN))
     cell.clock = pair.clock = cell.clock + 1
 
     flat, escaped = ((1 - escape) * row.per_kind * odds, 0.0) if count > 0 else (1.0, 1 / escape)

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from scd.jit import inlined, lean
-from scd.models.table.arrays import BUCKETS, MEMORY, NOBODY, PLACE, SEAM, STRAY, Table
+from scd.models.table.arrays import BUCKETS, MEMORY, NOBODY, PLACE, SEAM, STRAY, Table, signed, unsigned
 from scd.steps import PROBING
 
 _KIND_EDGES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, 256, 1024, 4096])
@@ -86,8 +86,8 @@ def tally(slot: Any, row: Any, count: float, change: int) -> None:
             return
         row.per_kind, row.restart_prior = 1 / row.kinds, 1 + 0.5 * math.sqrt(row.kinds)
     kinds, per_visit = row.kinds, 1 / total
-    repeats = np.uint32(min(int(total) - kinds, len(_REPEAT_BUCKETS) - 1))
-    row.bucket = _KIND_BUCKETS[np.uint32(min(kinds, len(_KIND_BUCKETS) - 1))] * BUCKETS + _REPEAT_BUCKETS[repeats]
+    repeats = unsigned(min(int(total) - kinds, len(_REPEAT_BUCKETS) - 1))
+    row.bucket = _KIND_BUCKETS[unsigned(min(kinds, len(_KIND_BUCKETS) - 1))] * BUCKETS + _REPEAT_BUCKETS[repeats]
     expected, spread = (kinds - 1) * (total - kinds), kinds * row.squares - total * total
     shrink = min(1.0, (expected + 1e-9) / (spread + 1e-9))
     row.scale, row.floor, row.per_visit = (1 - shrink) * per_visit, shrink * row.per_kind, per_visit
@@ -111,10 +111,10 @@ def note_visit(slot: Any, row: Any, escaped: bool, change: int) -> None:
             slot.novel[row.bucket] += change
         else:
             slot.exposure[row.bucket] += change * row.per_visit
-        kinds = np.uint32(row.bucket // BUCKETS)
+        kinds = unsigned(row.bucket // BUCKETS)
         slot.updates[kinds] += 1
         if escaped or (slot.updates[kinds] < 1024 and slot.updates[kinds] & 7 == 0) or slot.updates[kinds] & 127 == 0:
-            refresh_novelty(slot, np.int64(kinds))
+            refresh_novelty(slot, signed(kinds))
 
 
 @lean
@@ -132,7 +132,7 @@ def refresh_novelty(slot: Any, kinds: int) -> None:
 
 @inlined
 def teach(table: Table, owner: int, step: Any) -> None:
-    pair, owner = np.uint32(step.pair), np.uint32(owner)
+    pair, owner = unsigned(step.pair), unsigned(owner)
     slot, row, count = table.slots[owner], table.rows[table.pairs[pair].cell, owner], table.counts[pair, owner]
     note_visit(slot, row, count == 0, 1)
     if count == 0:
@@ -159,7 +159,7 @@ def _doubt_first_visits(table: Table, change: int) -> None:
     for time in range(max(0, change - _DOUBTFUL_STEPS, table.head[0].steps - MEMORY), change):
         step = table.ring[time % MEMORY]
         if step.owner != NOBODY and trains(step) and table.rows[table.pairs[step.pair].cell, step.owner].total == 1:
-            unlearn(table, np.int64(step.owner), time, time + 1)
+            unlearn(table, signed(step.owner), time, time + 1)
             step.flags |= STRAY
 
 

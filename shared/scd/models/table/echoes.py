@@ -7,10 +7,8 @@ mean that the view misses a dependency, so that steps are not the independent ev
 import math
 from typing import Any
 
-import numpy as np
-
 from scd.jit import inlined, lean
-from scd.models.table.arrays import ECHOES, Table, mix
+from scd.models.table.arrays import ECHOES, Table, mix, unsigned
 
 MEASURE_EVERY = 64
 _KEEP = 1 - 1 / 256  # per measurement
@@ -22,7 +20,7 @@ _DRIFT = 0.2  # nats a step that a stream made of copies may drift by itself
 def listen(table: Table, pair: int, cell: int, row: Any, odds: float) -> None:
     """`odds` is 1 over the chance that the active context gave this step."""
     head = table.head[0]
-    entry = np.uint64(mix(head.last_pair << 32 | head.pair_before, cell) & (ECHOES - 1))
+    entry = unsigned(mix(head.last_pair << 32 | head.pair_before, cell) & (ECHOES - 1))
     last_time = head.echoes[entry]
     expected = table.counts[last_time, head.active] * row.per_visit
     if table.pairs[last_time].cell == cell and expected > 0 and head.echoed[entry]:

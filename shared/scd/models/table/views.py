@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from scd.jit import direct, inlined, lean
 from scd.models.base import Floats
-from scd.models.table.arrays import MEMORY, PLACE, Table, mix
+from scd.models.table.arrays import MEMORY, PLACE, Table, mix, signed
 from scd.models.table.watch import cell_key, next_history
 from scd.steps import TERMINATED, TRUNCATED
 
@@ -56,7 +56,7 @@ def _fit_views(
         peaked = loose = flat = 1.0
         for time in range(start, table.head[0].steps):
             step = table.ring[time % MEMORY]
-            symbol, flags = np.int64(step.symbol), np.int64(step.flags)
+            symbol, flags = signed(step.symbol), signed(step.flags)
             key = cell_key(view, history, place) * 2
             visits, count = _count(counters, key, -2), _count(counters, key, 2 * symbol)
             pairs[view] += count == 0

@@ -7,7 +7,18 @@ from numpy.typing import NDArray
 
 from scd.jit import brief, inlined, lean
 from scd.models.table import echoes
-from scd.models.table.arrays import CODE_BITS, MEMORY, PLACE, TRANSITIONS, Table, add_pair, is_full, pair_entry
+from scd.models.table.arrays import (
+    CODE_BITS,
+    MEMORY,
+    PLACE,
+    TRANSITIONS,
+    Table,
+    add_pair,
+    is_full,
+    pair_entry,
+    signed,
+    unsigned,
+)
 from scd.models.table.challengers import challenge, clear_evidence, wandering_evidence
 from scd.models.table.contexts import escape_chance, predict, teach, trains
 from scd.models.table.rewards import CLASS_BITS, reward_class, start_move
@@ -29,12 +40,12 @@ def next_history(history: int, symbol: int, flags: int) -> int:
 
 @inlined
 def _find_pair(table: Table, step: Any, key: int, outcome: int, reward: float) -> None:
-    pair = table.index[1, pair_entry(table, key, outcome)] - 1
+    pair = table.lookup[1, pair_entry(table, key, outcome)] - 1
     if len(table.moves) and pair >= 0:
         kind = reward_class(table.moves[pair], reward, table.head[0].place)
         if kind:
             outcome += kind
-            pair = table.index[1, pair_entry(table, key, outcome)] - 1
+            pair = table.lookup[1, pair_entry(table, key, outcome)] - 1
     step.strange = pair < 0
     if pair < 0:
         pair = add_pair(table, key, outcome)
@@ -52,7 +63,7 @@ def _rough_log(value: float) -> int:
 @inlined
 def _take(table: Table, state: int, action: int, next_state: int, reward: float, flags: int) -> float:
     head = table.head[0]
-    step = table.ring[np.uint64(head.steps & (MEMORY - 1))]
+    step = table.ring[unsigned(head.steps & (MEMORY - 1))]
     step.symbol, step.flags, step.owner = action, flags, head.active
     if head.cell_view == TRANSITIONS:
         key, symbol = state << CODE_BITS | action, next_state
@@ -62,7 +73,7 @@ def _take(table: Table, state: int, action: int, next_state: int, reward: float,
 
     evidence = 0.0
     if step.pair >= 0:
-        pair = np.uint32(step.pair)
+        pair = unsigned(step.pair)
         cell = table.pairs[pair].cell
         table.cells[cell].last_step = head.steps
         step.outcomes = table.cells[cell].outcomes - step.strange
@@ -110,16 +121,14 @@ def watch(
 ) -> int:
     """`codes` has one row for a sequence, and three for transitions: actions, states and next states."""
     state_row, next_row = (1, 2) if len(codes) > 1 else (0, 0)
-    for index in range(np.uint32(start), np.uint32(stop)):
+    for index in range(unsigned(start), unsigned(stop)):
         if _wants_care(table):
-            return int(np.int64(index))
+            return signed(index)
         state, action, next_state = codes[state_row, index], codes[0, index], codes[next_row, index]
         reward = rewards[index] if len(rewards) else 0.0
-        scores[index] = _take(
-            table, np.int64(state), np.int64(action), np.int64(next_state), reward, np.int64(flags[index])
-        )
+        scores[index] = _take(table, signed(state), signed(action), signed(next_state), reward, signed(flags[index]))
         if scores[index] >= 1:
-            return int(np.int64(index)) + 1
+            return signed(index) + 1
     return stop
 
 

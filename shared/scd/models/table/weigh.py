@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from scd.jit import inlined, lean
 from scd.models.base import Floats
-from scd.models.table.arrays import MEMORY, NEWCOMER, NOBODY, SCRATCH, SEAM, Table
+from scd.models.table.arrays import MEMORY, NEWCOMER, NOBODY, SCRATCH, SEAM, Table, signed
 from scd.models.table.contexts import newcomer_chance, predict, reset_scratch, seam_length, teach, trains, unlearn
 
 Integers = NDArray[np.int64]
@@ -206,9 +206,9 @@ def weigh(
     """
     head = table.head[0]
     found, seam = _mark_cells(table, start, stop, cells), seam_length(table)
-    _fit(table, np.int64(SCRATCH), start, stop, seam, work[_BLANK], work, owners[0])
+    _fit(table, signed(SCRATCH), start, stop, seam, work[_BLANK], work, owners[0])
     table.slots[SCRATCH] = table.slots[owners[0]]
-    _fit(table, np.int64(SCRATCH), start, stop, seam, work[_HABITS], work, np.int64(NOBODY))
+    _fit(table, signed(SCRATCH), start, stop, seam, work[_HABITS], work, signed(NOBODY))
     reset_scratch(table)
     redrawn, fresh = work[PRIORS], totals[2]
     for index in range(found):
@@ -219,9 +219,7 @@ def weigh(
         redrawn[index] = _log_mean_exp(totals[3, :PRIORS])
 
     for number in range(len(owners)):
-        _fit(
-            table, owners[number], start, stop, seam if number else 0, work[PRIORS + 1 + number], work, np.int64(NOBODY)
-        )
+        _fit(table, owners[number], start, stop, seam if number else 0, work[PRIORS + 1 + number], work, signed(NOBODY))
     best_prior = 0
     for prior in range(PRIORS):
         if fresh[prior] > fresh[best_prior]:
