@@ -21,12 +21,12 @@ NAMES = (f"stream-{number}" for number in itertools.count())
 
 
 def best(*jobs, repeats=3):
-    """Each job's least wall time. They take turns, so that a busy machine slows all alike."""
-    times = np.empty((repeats, len(jobs)))
+    """Each job's least wall time, and least processor time in this process. They take turns, to share any noise."""
+    times = np.empty((repeats, 2, len(jobs)))
     for repeat, (index, job) in itertools.product(range(repeats), enumerate(jobs)):
-        start = time.perf_counter()
+        wall, processor = time.perf_counter(), time.process_time()
         job()
-        times[repeat, index] = time.perf_counter() - start
+        times[repeat, :, index] = time.perf_counter() - wall, time.process_time() - processor
     return times.min(axis=0)
 
 
@@ -58,7 +58,7 @@ def time_clients(client):
     }
     with httpx.Client(base_url=client.url, timeout=120, trust_env=False) as http:
         for name, batches in cases.items():
-            peer, sync, concurrent = best(
+            (peer, sync, concurrent), _ = best(
                 partial(by_hand, http, batches),
                 partial(blocking, client, batches),
                 lambda batches=batches: asyncio.run(awaiting(client.url, batches)),
@@ -67,7 +67,7 @@ def time_clients(client):
                 f"{name} a batch: Client {1000 * sync / len(batches):.1f} ms, {peer / sync:.2f}x the rate of "
                 f"httpx.post(json=); AsyncClient {peer / concurrent:.2f}x"
             )
-    small, large = best(
+    (small, large), _ = best(
         *(partial(blocking, client, [{"actions": rng.integers(4, size=n)}]) for n in (300_000, 3_000_000))
     )
     print(f"one call of 3,000,000 symbols: {large:.2f} s, {large / small:.1f}x that of 300,000 (target: at most 12x)")
@@ -107,12 +107,15 @@ def time_wrappers(client):
         ("16 x Pendulum-v1", partial(gym.make_vec, "Pendulum-v1", 16, "sync"), VectorDetectChanges, 1500, ""),
     ]
     for name, make, wrapper, steps, target in cases:
-        bare, embedded, remote = best(
+        (bare, embedded, remote), work = best(
             partial(loop, make, steps),
             partial(loop, lambda make=make, wrapper=wrapper: wrapper(make(), Detector()), steps),
             partial(loop, lambda make=make, wrapper=wrapper: wrapper(make(), client.stream(next(NAMES))), steps),
         )
-        print(f"{name}: the loop takes {embedded / bare:.2f}x as long embedded, {remote / bare:.2f}x remote{target}")
+        print(
+            f"{name}: the loop takes {embedded / bare:.2f}x as long embedded, {remote / bare:.2f}x remote{target}; "
+            f"in processor time {work[1] / work[0]:.2f}x and {work[2] / work[0]:.2f}x"
+        )
     median, high = 1000 * request_gaps(client, 60_000)
     print(f"between background requests: median {median:.0f} ms, 95% within {high:.0f} ms (target: 50 ms)")
 
