@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
 import numpy as np
-import orjson
 import pyarrow as pa
 from pyarrow import csv, parquet
 
@@ -76,7 +76,7 @@ def write(folder, make, count, suffix):
     else:
         with path.open("wb") as file:
             for batch in table.to_batches(50_000):
-                file.writelines(orjson.dumps(row) + b"\n" for row in batch.to_pylist())
+                file.writelines(msgspec.json.encode(row) + b"\n" for row in batch.to_pylist())
     return path
 
 

@@ -223,7 +223,7 @@ def test_binary_formats(read, tmp_path):
         ("a.csv", "action\né\n".encode("cp1252"), "--encoding"),
         ("a.txt", "a\n" + "b" * 1001, "row 2, column 1: is over the symbol length limit"),
         ("a.txt", "b" * 2**23, "has a line over the limit"),
-        ("a.jsonl", '{"action": 1}\n{"action": NaN}\n', "row 2, column 12"),
+        ("a.jsonl", '{"action": 1}\n{"action": NaN}\n', "row 2: each line must be one JSON value"),
         ("a.jsonl", '{"action": 1}\n\n{}\n', "row 3, column action: is missing"),
         ("a.jsonl", '{"action": 1}\n2\n', "row 2 is not a JSON object"),
         ("a.json", "[0, 1, 2]", "write one step a line"),

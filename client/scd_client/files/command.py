@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import orjson
+import msgspec
 
 import scd
 from scd.errors import ScdError
@@ -126,7 +126,7 @@ class Detect:
         if scan.events:
             report.verdict, report.events = scan.events[-1].verdict, scan.events
         if self.as_json:
-            sys.stdout.buffer.write(orjson.dumps(report.to_dict(), option=orjson.OPT_APPEND_NEWLINE))
+            sys.stdout.buffer.write(msgspec.json.encode(report.to_dict()) + b"\n")
         else:
             if not self.source.is_live:
                 print(words.watching(scan), *words.table(scan), sep="\n")

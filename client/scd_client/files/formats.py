@@ -5,8 +5,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
-import orjson
 import pyarrow as pa
 
 from scd.errors import ScdError
@@ -148,13 +148,11 @@ def _json_values(blocks: Iterator[str]) -> Iterator[tuple[list[Any], list[int]]]
         values, rows = [], []
         for row, line in enumerate(block.split("\n")[:-1], before + 1):
             try:
-                values.append(orjson.loads(line))
-            except orjson.JSONDecodeError as error:
+                values.append(msgspec.json.decode(line))
+            except (msgspec.DecodeError, RecursionError) as error:
                 if not line.strip():
                     continue
-                near = line[max(error.pos - 20, 0) : error.pos + 20]
-                cause = f"each line must be one JSON value ({error.msg}, near {near!r})"
-                raise ScdError(f"row {row}, column {error.pos + 1}: {cause}") from None
+                raise ScdError(f"row {row}: each line must be one JSON value; {error}, in {line[:60]!r}") from None
             rows.append(row)
         before += block.count("\n")
         yield values, rows

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
-import orjson
 
 from scd.columns import Column
 from scd.steps import FLAGS, Batch
@@ -15,8 +15,8 @@ _SAMPLE = 256
 def encode(batch: Batch, fields: Mapping[str, Any]) -> bytes:
     body = {**fields, **{name: _plain(column) for name, column in batch.data().items()}}
     if raised := int(np.bitwise_or.reduce(batch.flags)):
-        body |= {name: batch.flag(bit) for name, bit in FLAGS.items() if raised & bit}
-    return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+        body |= {name: batch.flag(bit).tolist() for name, bit in FLAGS.items() if raised & bit}
+    return msgspec.json.encode(body)
 
 
 def split(batch: Batch, offset: int, writer: str, max_steps: int, max_bytes: int) -> Iterator[tuple[int, bytes]]:
@@ -40,7 +40,5 @@ def _fitting(count: int, size: int, max_bytes: int) -> int:
 
 
 def _plain(column: Column) -> Any:
-    if column.dtype == object:
-        return column.tolist()
     one_number = column.dtype.kind == "f" and column.shape[1:] == (1,)
-    return np.ascontiguousarray(column[:, 0] if one_number else column)
+    return (column[:, 0] if one_number else column).tolist()

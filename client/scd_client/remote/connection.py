@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import httpx
-import orjson
+import msgspec
 
 from scd.errors import InvalidInput, LimitExceeded, ScdError
 
@@ -90,16 +90,16 @@ class Connection:
     def _read(self, reply: httpx.Response) -> Any:
         if reply.is_success:
             try:
-                return None if reply.status_code == 204 else orjson.loads(reply.content)
-            except orjson.JSONDecodeError:
+                return None if reply.status_code == 204 else msgspec.json.decode(reply.content)
+            except ValueError:
                 pass
         raise self._refusal(reply)
 
     def _refusal(self, reply: httpx.Response) -> ScdError:
         try:
-            error = orjson.loads(reply.content)["error"]
+            error = msgspec.json.decode(reply.content)["error"]
             code, message = error["code"], error["message"]
-        except (orjson.JSONDecodeError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError):
             return ServerError(f"{self.url} answered {reply.status_code} {reply.reason_phrase}, not as SCD does")
         if code in ("invalid_input", "limit_exceeded"):
             kind = InvalidInput if code == "invalid_input" else LimitExceeded

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
-import orjson
+import msgspec
 
 from scd.errors import InvalidInput, ScdError
 from scd.layout import Layout
@@ -85,7 +85,7 @@ class Stream:
     def open(self) -> Operation[None]:
         """Create the stream, or take it up where it stands."""
         if not self.is_open:
-            state = yield from self._connection.exchange("PUT", self._path, orjson.dumps(self._given))
+            state = yield from self._connection.exchange("PUT", self._path, msgspec.json.encode(self._given))
             self._learn_shape(state)
             self.steps, self.context, self._last_event = state["steps"], state["context"], state["events"]
             self.is_open = True
