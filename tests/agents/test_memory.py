@@ -1,5 +1,8 @@
 """The learner here lists what happens to it, so each test can say exactly which steps a context was taught."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -175,6 +178,22 @@ def test_a_change_older_than_the_history_loses_no_step():
     taught = Story(history=100).until(1000).hear(NEW, 1, 500).taught()
     assert taught[0] == span(0, len(taught[0])) and len(taught[0]) < 950
     assert taught[1] == span(taught[1][0], 1000) and 850 < taught[1][0] <= 900
+
+
+def test_visits_shorter_than_a_checkpoint_do_not_pile_up_steps():
+    class Idle(Diary):
+        def learn(self, *_):
+            pass
+
+    story, states = Story(Idle(), history=100, checkpoint_every=50), []
+    for visit in range(1, 50):
+        for _ in range(20):
+            state = type("State", (), {})  # a class is its own copy
+            states.append(weakref.ref(state))
+            story.memory.learn(state, 0, 0.0, 0)
+        story.hear(KNOWN, visit % 2, story.memory.steps - 5)
+    gc.collect()
+    assert 100 <= sum(state() is not None for state in states) <= 150
 
 
 @given(st.lists(st.tuples(st.integers(1, 80), st.integers(0, 80), st.lists(st.integers(0, 3), min_size=1))))

@@ -95,7 +95,7 @@ class ContextMemory(Generic[L]):
             self._undo_visit()
         elif event.verdict != Verdict.NO_CHANGE or event.context != self.context:
             self._left = self._visit
-            self._left.checkpoints.append((self.steps, self.active))
+            self._checkpoint(self.active)
         else:
             self._drop_retired()
             return
@@ -182,11 +182,15 @@ class ContextMemory(Generic[L]):
         checkpoints = self._visit.checkpoints
         if self.steps - checkpoints[-1][0] < self._checkpoint_every:
             return
-        while len(self._journal) > 1 and self._journal[1][0] <= self.steps - self._history:
-            self._journal.popleft()
-        checkpoints.append((self.steps, self.active.copy()))
+        self._checkpoint(self.active.copy())
         if len(checkpoints) > _MOST_CHECKPOINTS:
             del checkpoints[self._least_needed([step for step, _ in checkpoints])]
+
+    def _checkpoint(self, learner: L) -> None:
+        """Old steps are dropped only here, so those since the latest checkpoint are always at hand."""
+        self._visit.checkpoints.append((self.steps, learner))
+        while len(self._journal) > 1 and self._journal[1][0] <= self.steps - self._history:
+            self._journal.popleft()
 
     def _least_needed(self, steps: list[int]) -> int:
         """Which checkpoint to drop, so that the gaps between them grow with their age."""
