@@ -89,6 +89,12 @@ def test_verdicts_are_asked_for_on_the_beat_whatever_the_schedule():
     ]
 
 
+def test_a_huge_check_every_asks_at_episode_ends_alone():
+    source = Listener()
+    Agent(Scheduled(Clock(), SEGMENTS), Collector(), source, check_every=10**15).run(0)
+    assert [len(batch) for batch in source.batches] == [10] * 6
+
+
 @pytest.mark.parametrize("partial", [False, True])
 def test_the_oracle_never_mixes_contexts(partial):
     world = Scheduled(Clock(), SEGMENTS)

@@ -12,6 +12,8 @@ from scd_client.learners.base import Learner
 from scd_client.learners.tape import Tape
 from scd_client.worlds.schedule import Scheduled, Switch
 
+_LONGEST_STRIDE = 1 << 14  # room is made for a stride before it is taken, and `check_every` may be huge
+
 
 @dataclass
 class Run:
@@ -65,7 +67,7 @@ class Agent:
         heard, ended = 0, False
         while not ended:
             start, check = tape.size, heard + self.check_every
-            stop = min(check, start + world.steps_to_switch)
+            stop = min(check, start + world.steps_to_switch, start + _LONGEST_STRIDE)
             tape.reserve(stop)
             source.advance(memory, world.env, tape, stop)
             world.count(tape.size - start)
