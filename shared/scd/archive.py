@@ -6,20 +6,21 @@ samples. `memory` is the exact state, which only the same code reads.
 
 import hashlib
 import io
+import threading
 import zipfile
-import zlib
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec import DecodeError, json
+from msgspec import json
 
 from scd.errors import InvalidInput
 from scd.models.base import State
 
 FORMAT = 1
 _ARRAY = "$array"
+_loading = threading.Lock()  # np.load parses its header with ast, which CPython 3.11 cannot do in two threads at once
 
 
 @cache
@@ -60,7 +61,9 @@ def unpack(data: bytes) -> tuple[State, State | None]:
                 if not isinstance(value, dict):
                     return value
                 if _ARRAY in value:
-                    return np.load(io.BytesIO(archive.read(value[_ARRAY])), allow_pickle=False)
+                    member = io.BytesIO(archive.read(value[_ARRAY]))
+                    with _loading:
+                        return np.load(member, allow_pickle=False)
                 return {name: revived(entry) for name, entry in value.items()}
 
             header = json.decode(archive.read("header.json"))
@@ -69,7 +72,7 @@ def unpack(data: bytes) -> tuple[State, State | None]:
             record = revived(json.decode(archive.read("record.json")))
             same_code = header["code"] == code_version()
             return record, revived(json.decode(archive.read("memory.json"))) if same_code else None
-    except InvalidInput:
+    except (InvalidInput, MemoryError):
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, DecodeError, NotImplementedError) as error:
+    except Exception as error:  # one flipped bit can pick another decompressor, and each has errors of its own
         raise InvalidInput(f"not a saved detector, or a damaged one: {error}") from error

@@ -1,7 +1,9 @@
 """Saved detectors and stored streams come back whole, also in a version that cannot read their exact state."""
 
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
@@ -89,6 +91,15 @@ def test_a_saved_file_holds_no_pickle_and_a_damaged_one_is_named(tmp_path):
     assert {name.rsplit(".")[-1] for name in zipfile.ZipFile(path).namelist()} == {"json", "npy"}
     with pytest.raises(InvalidInput, match="not a saved detector"):
         Detector.from_bytes(path.read_bytes()[:-40])
+
+
+def test_any_flipped_bit_is_harmless_or_named():
+    data = Detector(false_alarm_every=1000).to_bytes()
+    for place, bit in product(range(len(data)), range(8)):
+        damaged = bytearray(data)
+        damaged[place] ^= 1 << bit
+        with suppress(InvalidInput):
+            assert Detector.from_bytes(bytes(damaged)).settings.false_alarm_every == 1000
 
 
 def test_a_newer_format_is_refused(monkeypatch):
