@@ -16,14 +16,13 @@ Column = NDArray[Any]
 """int64 or float64, with one entry or one row a step; or objects: strings, numbers and tuples of numbers."""
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-_VECTORS = (list, tuple, np.ndarray)
 _EXACT_IN_FLOAT = 2.0**53
 
 
 def entries_of(field: str, values: Any) -> list[Any] | NDArray[Any]:
     if isinstance(values, list):
         return values
-    if hasattr(values, "__array__") and (array := np.asarray(values)).ndim:
+    if hasattr(values, "__array__") and (array := _plain_array(values)).ndim:
         return array if array.dtype.kind in "biuf" else array.tolist()
     if isinstance(values, str | bytes | Mapping | Set | np.ndarray) or not isinstance(values, Iterable):
         raise InvalidInput(f"must be a list with one entry a step, not {describe(values)}", field)
@@ -45,7 +44,7 @@ def value_column(field: str, entries: list[Any] | NDArray[Any]) -> Column:
 def reward_column(field: str, entries: list[Any] | NDArray[Any]) -> NDArray[np.float64]:
     numbers = _as_numbers(entries)
     if numbers is None or numbers.ndim != 1:
-        numbers = np.array([_number(field, index, entry) for index, entry in enumerate(entries)], np.float64)
+        numbers = np.array([_number(field, index, _unwrapped(entry)) for index, entry in enumerate(entries)], float)
     return _finite(field, numbers).astype(np.float64, copy=False)
 
 
@@ -61,8 +60,7 @@ def flag_column(field: str, entries: list[Any] | NDArray[Any]) -> NDArray[np.boo
 
 
 def holds_float(entry: Any) -> bool:
-    if isinstance(entry, np.ndarray):
-        return holds_float(entry.tolist())
+    entry = _unwrapped(entry)
     return any(map(holds_float, entry)) if isinstance(entry, list | tuple) else isinstance(entry, float | np.floating)
 
 
@@ -83,6 +81,18 @@ def describe(value: Any) -> str:
     return f"a value of type {type(value).__name__}"
 
 
+def _plain_array(values: Any) -> NDArray[Any]:
+    """Masked entries become None, as np.asarray would give the filler that lies under the mask."""
+    if type(values) is not np.ndarray and isinstance(values, np.ndarray) and np.ma.is_masked(values):
+        return np.array(values.tolist(), object)
+    return np.asarray(values)
+
+
+def _unwrapped(entry: Any) -> Any:
+    """An array of any library, such as a row of a data frame or a tensor, as a list or a number."""
+    return _plain_array(entry).tolist() if hasattr(entry, "__array__") and not isinstance(entry, np.generic) else entry
+
+
 def _as_numbers(entries: list[Any] | NDArray[Any]) -> Column | None:
     """The quick way, for entries that are all numbers or equally long vectors of them."""
     if not isinstance(entries, np.ndarray):
@@ -94,7 +104,7 @@ def _as_numbers(entries: list[Any] | NDArray[Any]) -> Column | None:
         kinds = set(map(type, entries))
         if all(issubclass(kind, list | tuple) for kind in kinds):
             kinds = {type(number) for entry in entries for number in entry}
-        if not all(issubclass(kind, (*_NUMBERS, np.ndarray)) for kind in kinds):
+        if not all(kind is np.ndarray or issubclass(kind, _NUMBERS) for kind in kinds):
             return None
         try:
             array = np.array(entries, dtype=np.int64 if kinds == {int} else None)
@@ -131,15 +141,14 @@ def _is_unicode(text: str) -> bool:
 
 
 def _entry(field: str, index: int, entry: Any) -> Any:
-    if isinstance(entry, np.ndarray):
-        entry = entry.tolist()
+    entry = _unwrapped(entry)
     if isinstance(entry, str):
         if len(entry) > MAX_SYMBOL_LENGTH:
             raise LimitExceeded(f"is over the symbol length limit of {MAX_SYMBOL_LENGTH:,} characters", field, index)
         if not _is_unicode(entry):
             raise InvalidInput("holds a lone surrogate, which is not Unicode text", field, index)
         return str.__str__(entry)
-    if not isinstance(entry, _VECTORS):
+    if not isinstance(entry, list | tuple):
         if not isinstance(entry, _NUMBERS):
             raise InvalidInput(f"must be a number, a string or a list of numbers, not {describe(entry)}", field, index)
         return _number(field, index, entry)

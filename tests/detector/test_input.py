@@ -7,7 +7,7 @@ from scd import Detector, InvalidInput, LimitExceeded
 from scd.codec import decode_batch, digest, encode_batch
 from scd.steps import Batch
 from scd.vocabulary import Vocabulary
-from tests.detector.streams import part, stream_of
+from tests.detector.streams import part, single_steps, stream_of
 
 MOVE = {"states": [0, 1], "actions": [0, 0], "next_states": [1, 0], "rewards": [0, 0]}
 
@@ -21,6 +21,9 @@ MOVE = {"states": [0, 1], "actions": [0, 0], "next_states": [1, 0], "rewards": [
         ({"rewards": None}, "rewards: this stream takes states, actions, next_states, rewards"),
         ({"states": [0, 0.5]}, r"states\[1\]: 0.5 is no symbol.*kind"),
         ({"states": [0, None]}, r"states\[1\]: must be a number, a string or a list of numbers, not None"),
+        ({"states": np.ma.masked_equal([0, -999], -999)}, r"states\[1\]: must be a number, .* not None"),
+        ({"states": [0, np.ma.masked_equal([0, -999], -999)]}, r"states\[1\]: a vector must be a flat list"),
+        ({"rewards": np.ma.masked_equal([0, -999], -999)}, r"rewards\[1\]: must be a number, not None"),
         ({"states": [0, [[1]]]}, r"states\[1\]: a vector must be a flat list"),
         ({"states": [0, "\ud800"]}, r"states\[1\]: holds a lone surrogate"),
         ({"states": [0, "x" * 1001]}, r"states\[1\]: is over the symbol length limit"),
@@ -71,6 +74,26 @@ def test_a_single_step_is_checked_as_a_batch_is(step):
     with pytest.raises(InvalidInput):
         detector.update(**step)
     assert detector.steps == 100
+
+
+class Tensor:
+    """An array of another library, as a row of a data frame is."""
+
+    def __init__(self, values):
+        self.values = np.array(values)
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+@pytest.mark.parametrize("kind", ["tuples", "dynamics", "sensors"])
+def test_a_step_may_be_given_as_arrays_of_another_library(kind):
+    columns = part(stream_of(kind)[1], 0, 50)
+    plain, foreign = Detector(), Detector()
+    for step in single_steps(columns):
+        wrapped = {name: value if name == "truncated" else Tensor(value) for name, value in step.items()}
+        assert foreign.update(**wrapped) == plain.update(**step)
+    assert foreign.layout == plain.layout
 
 
 def test_a_refused_first_batch_fixes_nothing():
