@@ -9,7 +9,7 @@ from scd_client.experiments.rooms import Rooms
 from scd_client.experiments.runner import plan, play
 
 TARGET = 2
-ROUNDS = 3
+ROUNDS = 2
 
 
 def lake_seconds(steps):

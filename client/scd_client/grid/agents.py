@@ -33,7 +33,7 @@ def tabular_agent(
     shape: tuple[int, int] = world.get_wrapper_attr("dynamics").successors.shape
     made: TabularLearner
     if learner == "q" and name not in ("repairing", "union", "hrlcd"):
-        made = QLearning(*shape, **settings)
+        made = QLearning(*shape, inherit=inherit, **settings)
     else:
         planner = Hierarchical if learner == "hrl" or name == "hrlcd" else PrioritizedSweeping
         made = planner(*shape, recovery=_RECOVERIES.get(name, Recovery.REPAIRING), inherit=inherit, **settings)

@@ -38,6 +38,7 @@ def checked_steps(steps: Batch, states: int, actions: int) -> tuple[Ints, Ints, 
 class TabularLearner(Learner):
     """Epsilon-greedy, with epsilon multiplied by `decay` after each episode. Values start at 0.
 
+    With `inherit` a new context starts from what is known. Without, it starts from scratch, as in the paper.
     On a `TableWorld` a batch runs compiled. Copies draw from one source of random numbers, so none repeats another.
     """
 
@@ -45,13 +46,15 @@ class TabularLearner(Learner):
     knowledge: Any
     """What the kernels work on."""
 
-    def __init__(self, states: int, actions: int, epsilon: float, decay: float, gamma: float, seed: int) -> None:
+    def __init__(
+        self, states: int, actions: int, epsilon: float, decay: float, gamma: float, inherit: bool, seed: int
+    ) -> None:
         for name, value in (("epsilon", epsilon), ("decay", decay)):
             if not 0 <= value <= 1:
                 raise InvalidInput(f"must be from 0 to 1, not {value}", name)
         if not 0 < gamma < 1:
             raise InvalidInput(f"must be between 0 and 1, not {gamma}", "gamma")
-        self.states, self.actions = states, actions
+        self.states, self.actions, self._inherit = states, actions, inherit
         self.epsilon, self.decay, self._first_epsilon = float(epsilon), decay, float(epsilon)
         self._dice = new_dice(np.random.default_rng([seed, 1]))
 
@@ -89,6 +92,13 @@ class TabularLearner(Learner):
         self._kernels.replay(self.knowledge, *checked_steps(steps, self.states, self.actions), steps.flags)
         if len(steps) and steps.flags[-1] & (TERMINATED | TRUNCATED):
             self.epsilon *= self.decay
+
+    def successor(self, stored: Sequence[Self]) -> Self | None:
+        if not self._inherit:
+            return None
+        heir = self.copy()
+        heir.epsilon = self._first_epsilon
+        return heir
 
     def _choose(self, state: int, epsilon: float, *, learning: bool) -> int:
         return int(self._kernels.choose(self.knowledge, state, float(epsilon), self._dice))
@@ -131,9 +141,10 @@ class QLearning(TabularLearner):
         decay: float = 1.0,
         gamma: float = 0.999,
         alpha: float = 0.8,
+        inherit: bool = True,
         seed: int = 0,
     ) -> None:
-        super().__init__(states, actions, epsilon, decay, gamma, seed)
+        super().__init__(states, actions, epsilon, decay, gamma, inherit, seed)
         self.knowledge = q_learning.Values(np.zeros((states, actions)), float(alpha), gamma)
 
     def value(self, state: int) -> float:
@@ -163,8 +174,7 @@ class Recovery(IntEnum):
 class PrioritizedSweeping(TabularLearner):
     """Learns a model, and plans on it for about `budget` backups a step.
 
-    With `inherit`, a new context keeps the moves that worked in any stored one, and only tries the other walls again.
-    Without, it starts from scratch, as in the paper.
+    A new context inherits the moves that worked in any stored one, and only tries the other walls again.
     """
 
     _kernels = sweeping
@@ -184,8 +194,8 @@ class PrioritizedSweeping(TabularLearner):
         inherit: bool = True,
         seed: int = 0,
     ) -> None:
-        super().__init__(states, actions, epsilon, decay, gamma, seed)
-        self.knowledge, self._inherit = blank_model(states, actions, self._options_a_state), inherit
+        super().__init__(states, actions, epsilon, decay, gamma, inherit, seed)
+        self.knowledge = blank_model(states, actions, self._options_a_state)
         mind = self.knowledge.mind
         mind["gamma"], mind["budget"], mind["recovery"] = gamma, budget, recovery
 
@@ -218,10 +228,9 @@ class PrioritizedSweeping(TabularLearner):
             self._doubt((self._along_the_wall(state, action), action))
 
     def successor(self, stored: Sequence[Self]) -> Self | None:
-        if not self._inherit:
+        heir = super().successor(stored)
+        if heir is None:
             return None
-        heir = self.copy()
-        heir.epsilon = self._first_epsilon
         for other in stored:
             learning.borrow(heir.knowledge, other.knowledge)
         # Walls that have outlasted most others are taken for the world's frame.
