@@ -8,6 +8,7 @@ from scd_client.grid import scenarios
 from scd_client.grid.ball import BallWorld
 from scd_client.grid.floor_plans import FloorPlan
 from scd_client.grid.maps import DOWN, LEFT, RIGHT, UP, GridMap, GridWorld
+from scd_client.grid.world import Dynamics
 from tests.grid import naive
 from tests.grid.support import rooms, seeded, two_doors
 
@@ -45,6 +46,12 @@ def test_a_slip_takes_each_other_action_equally_often():
 def test_an_unknown_action_is_refused(action):
     with pytest.raises(InvalidInput, match="action: must be from 0 to 3"):
         seeded(GridWorld(two_doors())).step(action)
+
+
+@pytest.mark.parametrize(("successors", "starts"), [([[0, 2], [1, 1]], [0]), ([[0, 1], [1, 1]], [-1]), ([[0, 0]], [0])])
+def test_a_table_that_leads_outside_itself_is_refused(successors, starts):
+    with pytest.raises(InvalidInput):
+        Dynamics(np.array(successors), np.array([False, True]), np.array(starts))
 
 
 def test_the_ball_keeps_its_distance_from_a_cat_that_runs_with_it():

@@ -1,4 +1,4 @@
-"""The hierarchical learner of the design document's Algorithm 1."""
+"""The hierarchical learner of the paper's Algorithm 1."""
 
 from collections.abc import Sequence
 from statistics import pvariance

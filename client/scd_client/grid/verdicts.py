@@ -72,7 +72,8 @@ class Curious(Verdicts):
             self._tried_at, self._next_look = self._episode, self._episode + _SETTLING_EPISODES
         elif report.score >= _SUSPICIOUS and isinstance(memory.active, PrioritizedSweeping):
             # In a young stream one contradiction may not be enough, and the learner would never make that move again.
-            if (ago := memory.active.steps_since_surprise) < len(steps):
+            ago = memory.active.steps_since_surprise
+            if ago < len(steps):
                 step = list(transitions(steps))[-1 - ago]
                 memory.active.retry(step.state, step.action)
         if report.events or report.candidates != self._candidates:

@@ -23,6 +23,14 @@ class Dynamics:
     starts: Ints
     _expected: dict[tuple[float, float], Floats] = field(default_factory=dict, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        """Kernels do not check bounds."""
+        if self.successors.ndim != 2 or self.successors.shape[1] < 2 or self.goals.shape != self.successors.shape[:1]:
+            raise InvalidInput("needs a row of two or more actions for each entry of goals", "successors")
+        for name, states in (("successors", self.successors), ("starts", self.starts)):
+            if states.dtype.kind != "i" or not states.size or states.min() < 0 or states.max() >= len(self.goals):
+                raise InvalidInput(f"must hold integers from 0 to {len(self.goals) - 1}", name)
+
     @cached_property
     def distances(self) -> Floats:
         """The fewest steps from each state to a goal; infinite if there is no way."""
