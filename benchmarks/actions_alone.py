@@ -1,11 +1,11 @@
 """Actions alone: the probing agent's verdicts, plain Q-learners, sessions of a Markov source, and speed."""
 
-import time
 from statistics import median
 
 import numpy as np
 
 from benchmarks.q_learners import HABITS, q_learning, worlds
+from benchmarks.timing import best_seconds
 from scd import Detector
 from scd_client.experiments import load
 from scd_client.experiments.runner import plan, play
@@ -90,12 +90,7 @@ def markov_sessions():
 
 
 def rate(work, steps):
-    def once():
-        start = time.process_time()
-        work()
-        return time.process_time() - start
-
-    return steps / min(once() for _ in range(3)) / 1e6
+    return steps / best_seconds(work, 3) / 1e6
 
 
 def speed():
