@@ -1,4 +1,4 @@
-"""The design document's study of detection: its Standard Accuracy Criteria, by Hamming distance and exploration."""
+"""How well changes are detected: the Standard Accuracy Criteria, by Hamming distance and exploration."""
 
 from collections.abc import Mapping, Sequence
 from math import nan
@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from scd.errors import InvalidInput
 from scd.steps import Batch
 from scd.verdicts import Event, Verdict
 from scd_client.agents.loop import Run
@@ -56,6 +57,8 @@ def corridor(route: np.typing.NDArray[np.int64]) -> Dynamics:
 
 def schedule(conditions: Conditions, episodes: int, seed: int) -> Scheduled:
     """Regimes of random length around `episodes`, each at the Hamming distance from the one before."""
+    if episodes < 1:
+        raise InvalidInput(f"must be at least 1, not {episodes}", "episodes")
     random = np.random.default_rng([seed, 0])
     route, segments = random.integers(ACTIONS, size=TURNS), []
     for regime in range(REGIMES):

@@ -1,4 +1,4 @@
-"""`method="slwe"`: a reconstruction of the change score of the SCD design document."""
+"""`method="slwe"`: a reconstruction of the change score of SLWE change detection (docs/actions-alone.md)."""
 
 from scd.models.slwe.model import SlweModel
 
