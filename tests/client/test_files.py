@@ -160,6 +160,7 @@ def test_options_choose_columns_and_forms(read):
     assert read("x,j1,j2\n7,0.5,1\n7,1.5,2\n7,0.25,3\n", columns={"states": "j*"}) == CHANNELS
     assert read("1,0.5\n2,1.5\n3,0.25\n", columns={"states": "2,1"}) == CHANNELS
     assert read("ann,in\nbob,in\n", columns={"actions": "2"}) == {"actions": ["in", "in"]}
+    assert read("007\n7\n", kind="discrete") == {"actions": ["007", 7]}
     assert read("1,5\n2,5\n", decimal=",") == {"states": [[1.5], [2.5]]}
     assert read("1,5\n2,5\n", delimiter=",") == {"states": [[1, 5], [2, 5]]}
     assert read("1.5\nnull\n2\n", kind="discrete") == {"actions": ["1.5", "null", 2]}

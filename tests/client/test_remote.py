@@ -190,6 +190,17 @@ def test_writers_of_transitions_share_a_stream_and_each_hears_every_event(client
     assert heard == first.events() != []
 
 
+def test_a_repeated_call_counts_once_on_a_shared_stream(server_url, name, small_pieces, monkeypatch):
+    columns = ring_walk()
+    with Client(server_url, retry_for=0) as client:
+        first, second = client.stream(name), client.stream(name)
+        first.update_many(**part(columns, 0, 900))
+        lose_replies(client, monkeypatch, {3})  # after the conflict, the missed events and one piece
+        with pytest.raises(Unavailable):
+            second.update_many(**part(columns, 900, None))
+        assert second.update_many(**part(columns, 900, None)) == embedded(**columns)
+
+
 def test_a_sequence_refuses_a_second_writer_and_notices_deletion(client, name):
     first, second = client.stream(name), client.stream(name)
     first.update(action=0)

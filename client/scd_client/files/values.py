@@ -139,7 +139,7 @@ class BatchReader:
                 else value_column(role, self._entries(role, cells))
             )
         elif column in self._numeric:
-            values = casts.digits(cells)
+            values = casts.digits(cells) if self._is_tentative else None
             if values is None:
                 values = self._each(role, cells, self._numeric_symbol, settles=True)
         else:
@@ -202,7 +202,7 @@ class BatchReader:
 
     def _numeric_symbol(self, cell: str) -> Any:
         if cell.isascii() and cell.isdigit() and len(cell) < 19:
-            return int(cell)
+            return int(cell) if self._is_tentative or cell == str(int(cell)) else cell
         if text.is_missing(cell) and (self._is_tentative or not cell):
             raise BadCell("is not a number; if it is a symbol, give --kind discrete")
         if not text.is_numeric(cell):

@@ -51,7 +51,6 @@ class Feed:
         self._outgoing: dict[str, Any] = {}
         """Kept until the detector has taken it, so that a failure loses nothing and the resend is the same batch."""
         self._unheard: list[Event] = []
-        self._lock = threading.Lock()
         self.quiet = detector.report()
         """The latest report, less its events."""
 
@@ -82,14 +81,12 @@ class Feed:
         """The latest report, with the events that no earlier call has returned."""
         if not self._unheard:
             return self.quiet
-        with self._lock:
-            events, self._unheard = self._unheard, []
-            return _restated(self.quiet, events)
+        events, self._unheard = self._unheard, []
+        return _restated(self.quiet, events)
 
     def record(self, report: Report) -> None:
-        with self._lock:
-            self._unheard += report.events
-            self.quiet = _restated(report, []) if report else report
+        self._unheard += report.events
+        self.quiet = _restated(report, []) if report else report
 
     def _send(self) -> None:
         if not self._outgoing:
@@ -124,6 +121,7 @@ class BackgroundFeed(Feed):
 
     def __init__(self, detector: "AnyDetector", check_every: int, join: Join) -> None:
         super().__init__(detector, check_every, join)
+        self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._failure: Exception | None = None
         self._hurry = threading.Event()
@@ -152,6 +150,14 @@ class BackgroundFeed(Feed):
             self._hurry.clear()
         self._raise_failure()
         super().drain()
+
+    def take(self) -> Report:
+        with self._lock:
+            return Feed.take(self)
+
+    def record(self, report: Report) -> None:
+        with self._lock:
+            super().record(report)
 
     def _keep_sending(self) -> None:
         try:

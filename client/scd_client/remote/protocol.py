@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from scd.codec import digest, encode_batch
 from scd.errors import InvalidInput, ScdError
 from scd.layout import Layout
 from scd.settings import Settings
@@ -80,7 +81,9 @@ class Stream:
         self.layout: Layout | None = None
         self.steps = self.context = self._last_event = 0
         self._in_doubt = 0
-        """Steps past `steps` that an interrupted call may have left on the server."""
+        """How far an interrupted call may have taken the stream."""
+        self._detour: tuple[bytes, int, int] | None = None
+        """An unfinished batch that had to move: its digest, the offset it moved to, and the index it had reached."""
 
     def open(self) -> Operation[None]:
         """Create the stream, or take it up where it stands."""
@@ -98,20 +101,23 @@ class Stream:
         batch = layout.conform(batch)
         # Our place moves only once the whole batch is in, so repeating a failed call repeats its requests.
         offset, done, events = self.steps, 0, []
+        if self._detour is not None and self._detour[0] == digest(encode_batch(batch)):
+            _, offset, done = self._detour
+            events = yield from self._missed(offset)
         while done < len(batch):
             rest = batch[done:] if done else batch
             first = done
             try:
                 for start, body in split(rest, offset, self._writer, _PIECE_STEPS, _PIECE_BYTES):
                     done = first + start
-                    report = Report.from_dict((yield from self._post(body, done, len(batch))))
+                    report = Report.from_dict((yield from self._post(body, done, offset + start, offset + len(rest))))
                     events += report.events
                 done = len(batch)
             except ServerError as error:
                 offset = self._offset_after(error, layout)
-                events = yield from self.events(self._last_event)
-                events = [event for event in events if event.at < offset]
-        self.steps, self.context, self._in_doubt = report.steps, report.context, 0
+                self._detour = digest(encode_batch(batch)), offset, done
+                events = yield from self._missed(offset)
+        self.steps, self.context, self._in_doubt, self._detour = report.steps, report.context, 0, None
         if self.layout is None:
             self.layout, self.settings = layout, replace(self.settings, kind=layout.kind)
         if events:
@@ -139,12 +145,16 @@ class Stream:
         yield from self.open()
         return _record(ScoreCurve, (yield from self._connection.exchange("GET", f"{self._path}/scores")))
 
-    def _post(self, body: bytes, start: int, length: int) -> Operation[Any]:
-        before, self._in_doubt = self._in_doubt, max(self._in_doubt, length)
+    def _missed(self, offset: int) -> Operation[list[Event]]:
+        return [event for event in (yield from self.events(self._last_event)) if event.at < offset]
+
+    def _post(self, body: bytes, start: int, offset: int, end: int) -> Operation[Any]:
+        """Send the piece at index `start` of a batch that is to end at step `end` of the stream."""
+        before, self._in_doubt = self._in_doubt, max(self._in_doubt, end)
         try:
             return (yield from self._connection.exchange("POST", f"{self._path}/steps", body))
         except (InvalidInput, ServerError) as error:
-            self._in_doubt = max(before, start)
+            self._in_doubt = max(before, offset)
             if isinstance(error, InvalidInput) and error.index is not None:
                 raise type(error)(error.cause, error.field, start + error.index) from None
             raise
@@ -155,7 +165,7 @@ class Stream:
             raise error
         if expected < self.steps:
             cause = "it was deleted or restored from a backup"
-        elif layout.is_transitions or expected <= self.steps + self._in_doubt:
+        elif layout.is_transitions or expected <= self._in_doubt:
             return expected
         else:
             cause = "another client writes to it, and each sequence needs a stream of its own"
