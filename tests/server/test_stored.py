@@ -1,0 +1,48 @@
+"""Databases that earlier versions wrote. Nothing here asks that the detector still judge as they did."""
+
+import lzma
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from scd import Detector
+from scd_server.streams.replay import stored_batches
+from tests.server.support import Replica
+
+FOLDER = Path(__file__).parent / "stored"
+
+
+def unzipped(name):
+    return lzma.decompress((FOLDER / name).read_bytes())
+
+
+@pytest.mark.parametrize("snapshots", ["kept", "discarded"])
+@pytest.mark.parametrize("version", ["v1"])
+def test_a_stored_database_opens_whole_and_carries_on(tmp_path, version, snapshots):
+    (db := tmp_path / "scd.db").write_bytes(unzipped(f"{version}.sqlite.xz"))
+    streams = msgspec.json.decode(unzipped(f"{version}.json.xz"))
+    with Replica(str(db)) as replica:
+        assert replica.sql("SELECT steps FROM snapshots")
+        if snapshots == "discarded":
+            replica.sql("DELETE FROM snapshots")
+
+        assert replica.create("empty", {"false_alarm_every": 1000})[0].steps == 0
+        assert {row.name for row in replica.page("", 100)[0]} == {*streams, "empty"}
+        for name, stream in streams.items():
+            row, events = replica.find(name), stream["events"]
+            assert events
+            assert (row.steps, bool(row.trimmed)) == (stream["steps"], "trimmed" in name)
+            assert (
+                sum(map(len, stored_batches(replica.store, row.id, row.trimmed, row.steps))) == row.steps - row.trimmed
+            )
+            assert replica.all_events(name) == events
+            assert replica.send(name, **stream["last_batch"]) == stream["last_reply"]
+            contexts = [(info.id, info.active) for info in replica.inspect(name, Detector.contexts)]
+            assert contexts == [(info["id"], info["active"]) for info in stream["contexts"]]
+
+            later = [event for batch in stream["next_batches"] for event in replica.send(name, **batch)["events"]]
+
+            assert later, f"{name} should still notice a glaring change"
+            assert later[0]["id"] == len(events) + 1
+            assert replica.all_events(name) == events + later
