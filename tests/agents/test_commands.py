@@ -92,6 +92,7 @@ def test_an_unreachable_server_is_one_line():
         ([*SMALL, "--agents", "oracle,seer"], "'seer' is not one of single"),
         ([*SMALL, "--learner", "hrl"], "'learner' is not one of episodes"),
         ([*SMALL, "--option", "episodes=many"], "episodes: .*integer.*'many'"),
+        (["experiment", "accuracy", "--agents", "timer", "--option", "episodes=0"], "episodes: must be at least 1"),
         ([*SMALL, "--option", "episodes"], "NAME=VALUE"),
         ([*SMALL, "--out", __file__], "exists"),
         ([*SMALL, "--cluster", "tcp://127.0.0.1:port"], "Dask"),

@@ -53,6 +53,8 @@ def _option(experiment: Experiment, name: str, raw: Any) -> Any:
         value = TypeAdapter(type(experiment.options[name])).validate_python(raw)
     except ValidationError as error:
         raise InvalidInput(f"{error.errors()[0]['msg'].lower()}: {raw!r}", name) from None
+    if name == "episodes" and value < 1:
+        raise InvalidInput(f"must be at least 1, not {value}", name)
     if name in experiment.choices:
         _among(name, [value], experiment.choices[name])
     return value
