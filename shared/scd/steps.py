@@ -19,7 +19,7 @@ COLUMNS = (*DATA, *FLAGS)
 _FORMS = ({"actions"}, {"states"}, set(VALUES), set(DATA))
 
 
-def flags_of(terminated: bool, truncated: bool, probing: bool) -> int:
+def flags_of(terminated: bool, truncated: bool, probing: bool = False) -> int:
     return (TERMINATED if terminated else 0) | (TRUNCATED if truncated else 0) | (PROBING if probing else 0)
 
 

@@ -2,7 +2,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from scd import Verdict
+from scd import InvalidInput, Verdict
+from scd.steps import Batch
 from scd_client.agents.loop import Agent
 from scd_client.agents.sources import Source
 from scd_client.experiments.pendulum import Pendulum, schedule
@@ -49,6 +50,17 @@ def test_a_failure_is_worth_minus_one():
     learner.learn(state, np.array([1.0]), -1.0, after, True, False)
     twin.adjust(state, 1.0, -1.0, after, True, False)
     np.testing.assert_allclose(learner.module.ravel(), twin.flat(), atol=1e-9)
+
+
+def test_replay_takes_plain_torques_and_refuses_another_worlds_states():
+    replayed, taught = ValueGradient(), ValueGradient()
+    steps = {"states": [[3.0, 1.0]], "actions": [2], "rewards": [-1], "next_states": [[3.02, 1.1]]}
+    replayed.replay(Batch.parse(steps))
+    taught.learn([3.0, 1.0], 2, -1, [3.02, 1.1], False, False)
+    assert np.array_equal(replayed.module, taught.module)
+    for state in ([3.0], [-1.0, 0.1, 1.0]):
+        with pytest.raises(InvalidInput, match="states: must have a width of 2"):
+            replayed.replay(Batch.parse(steps | {"states": [state], "next_states": [state]}))
 
 
 def test_traces_follow_equation_8_above_the_critical_floor():

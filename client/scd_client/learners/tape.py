@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.steps import TERMINATED, TRUNCATED, Batch
+from scd.steps import TERMINATED, TRUNCATED, Batch, flags_of
 
 
 class Transition(NamedTuple):
@@ -80,10 +80,6 @@ class Tape:
             self.rewards[start:stop],
             self._floating,
         )
-
-
-def flags_of(terminated: bool, truncated: bool) -> int:
-    return TERMINATED * bool(terminated) | TRUNCATED * bool(truncated)
 
 
 def transitions(steps: Batch) -> Iterator[Transition]:

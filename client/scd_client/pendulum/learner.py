@@ -8,11 +8,12 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from scd.errors import InvalidInput
 from scd.jit import lean
-from scd.steps import TERMINATED, Batch
+from scd.steps import TERMINATED, Batch, flags_of
 from scd.verdicts import Region
 from scd_client.learners.base import Learner
-from scd_client.learners.tape import Tape, flags_of
+from scd_client.learners.tape import Tape
 from scd_client.pendulum import networks
 from scd_client.pendulum.networks import adjust_critic, adjust_model, choose_torque, featurize
 from scd_client.pendulum.physics import Floats, swing
@@ -103,8 +104,17 @@ class ValueGradient(Learner):
         noise.spend(tape.size - start)
 
     def replay(self, steps: Batch) -> None:
-        columns = (steps.states, steps.actions, steps.rewards, steps.flags)
-        _replay(self.module, self.features, columns, steps.next_states)  # type: ignore[arg-type]
+        states, next_states = _rows(steps, "states", 2), _rows(steps, "next_states", 2)
+        columns = (states, _rows(steps, "actions", 1), _rows(steps, "rewards", 1).ravel(), steps.flags)
+        _replay(self.module, self.features, columns, next_states)
+
+
+def _rows(steps: Batch, name: str, width: int) -> Floats:
+    """A column that is fit for a kernel, which does not check bounds."""
+    column: Floats | None = getattr(steps, name)
+    if column is None or column.size != len(steps) * width:
+        raise InvalidInput(f"must have a width of {width}", name)
+    return np.ascontiguousarray(column, np.float64).reshape(-1, width)
 
 
 def _bases_near(low: list[float], high: list[float]) -> NDArray[np.bool_]:
