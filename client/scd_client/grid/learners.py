@@ -11,14 +11,14 @@ import gymnasium as gym
 import numpy as np
 
 from scd.errors import InvalidInput
-from scd.steps import TERMINATED, TRUNCATED, Batch
+from scd.steps import TERMINATED, TRUNCATED, Batch, flags_of
 from scd.verdicts import Region
 from scd_client.grid.kernels import Floats, Ints, learning, q_learning, sweeping
 from scd_client.grid.kernels.dice import new_dice
 from scd_client.grid.kernels.model import NONE, Model, blank_model
 from scd_client.grid.world import TableWorld
 from scd_client.learners.base import Learner
-from scd_client.learners.tape import Tape, flags_of
+from scd_client.learners.tape import Tape
 
 
 def checked_steps(steps: Batch, states: int, actions: int) -> tuple[Ints, Ints, Floats, Ints]:
