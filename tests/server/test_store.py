@@ -126,6 +126,17 @@ def test_a_trimmed_stream_keeps_its_history_and_its_verdicts(db, monkeypatch):
         assert later.inspect("s", Detector.contexts) == detector.contexts()
 
 
+def test_a_damaged_base_is_not_blamed_on_the_sender(tmp_path):
+    with Replica(db := str(tmp_path / "scd.db")) as first, Replica(db) as second:
+        first.send_actions("s", stop=900)
+        scd("trim", "--keep", 0, "--db", db)
+        first.sql("UPDATE bases SET data = substr(data, 1, 100)")
+
+        with pytest.raises(ScdError, match="cannot be loaded") as raised:
+            second.send_actions("s", 900, 1200)
+        assert raised.type is ScdError
+
+
 def test_trim_finishes_a_delete_that_was_cut_short(db):
     with Replica(db) as replica:
         replica.send_actions("s", stop=900)

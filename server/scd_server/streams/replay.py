@@ -5,7 +5,7 @@ from functools import partial
 
 import msgspec
 
-from scd import Event, Settings
+from scd import Event, InvalidInput, ScdError, Settings
 from scd.codec import decode_batch
 from scd.detector import Detector
 from scd.recovery import recover
@@ -15,13 +15,16 @@ from scd_server.store.records import Moved, Store, StreamRow
 
 def detector_at(store: Store, row: StreamRow, step: int) -> Detector:
     """The stream's detector as it was at a boundary between batches."""
-    return recover(
-        settings_of(row),
-        [event for event in stored_events(store, row, 0) if event.at < step],
-        partial(stored_batches, store, row.id, stop=step),
-        snapshot=store.snapshot(row, step),
-        base=store.base(row),
-    )
+    try:
+        return recover(
+            settings_of(row),
+            [event for event in stored_events(store, row, 0) if event.at < step],
+            partial(stored_batches, store, row.id, stop=step),
+            snapshot=store.snapshot(row, step),
+            base=store.base(row),
+        )
+    except InvalidInput as error:  # a fault in what is stored, which must not be blamed on the sender's batch
+        raise ScdError(f"stream {row.name!r} cannot be loaded: {error}") from error
 
 
 def settings_of(row: StreamRow) -> Settings:
