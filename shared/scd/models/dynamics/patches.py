@@ -80,7 +80,7 @@ def _plain(errors: Floats, spreads: Floats, floors: Floats) -> Floats:
     by_chance = np.einsum("ij->j", sizes) * np.count_nonzero(warned, axis=0) / len(sizes)
     foretold = np.einsum("ij,ij->j", sizes, warned) > 1.3 * by_chance
     with_tail = np.minimum(sample, 16 * sample[len(sample) * 19 // 20]).mean(axis=0)
-    return np.where(foretold, plain, np.maximum(plain, 3.5 * with_tail))
+    return np.asarray(np.where(foretold, plain, np.maximum(plain, 3.5 * with_tail)))
 
 
 def _misfit(z: Floats, helps: Mask, members: Indices, continues: Floats) -> Floats:

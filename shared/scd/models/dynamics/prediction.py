@@ -121,6 +121,8 @@ def assess(
         slack = fit.outputs[SLACK, j] + 1.5 * math.sqrt(1 - settled + 2 * (misfit + 1 - known))
         strayed = j < states and fit.inputs[LEEWAY, j] == IDLE_LEEWAY and abs(factors[1 + j]) > 1.001
         judged = (inside or surging) and not (exempt or strayed)
+        # An episode may hover at the brink of its end for many steps, which is one surprise.
+        judged = judged and not (j == count - 1 and linked and max(error, last_error) < -0.3)
         assessment[Z, j], assessment[BIAS, j], assessment[TRUST, j] = z, slack, known * settled * judged
         is_news |= known * settled < 0.3
         worst = max(worst, (abs(z) - slack) * judged)

@@ -122,7 +122,7 @@ def _echoes(residuals: Floats, continues: Floats) -> Floats:
         innovations = cancel_echo(residuals, continues, echo)
         restarts = (1 + echo**2) ** (1 - continues.mean())
         costs.append(restarts * np.einsum("ij,ij->i", innovations, innovations))
-    return np.array([0, *ECHOES])[np.argmin(costs, axis=0)]
+    return np.asarray(np.take([0, *ECHOES], np.argmin(costs, axis=0)))
 
 
 def whitener_of(terms: Floats) -> Floats:
