@@ -12,7 +12,7 @@ from scd.models.base import Floats, Model, Rules, State, Weighing
 from scd.models.dynamics.context import CAPACITY, MEMORY, Context
 from scd.models.dynamics.evidence import NEWS, NO_DETAILS, TRUSTED, Evidence, gather, replay
 from scd.models.dynamics.history import History, link
-from scd.models.dynamics.prediction import FOLLOWED
+from scd.models.dynamics.prediction import BIAS, FOLLOWED, Z
 from scd.models.dynamics.regions import Difference, are_alike, difference, within
 from scd.models.dynamics.rows import Rows
 from scd.settings import Settings
@@ -125,25 +125,23 @@ class DynamicsModel(Model):
             totals = np.append(0, details[:, FOLLOWED, 0])
             if totals[-1] > 0.99 * sums.max():
                 break
-        # The sum may have left zero by chance, before the change: skip a start that rose much slower than the rest.
-        totals = totals[np.flatnonzero(totals[:-1] == 0)[-1] :]
-        lagging = totals - 0.3 * np.linspace(0, totals[-1], len(totals))
-        return now - len(totals) + 1 + int(np.argmin(lagging[:-1]))
+        return now - len(rows) + _onset(details, totals)
 
     def weigh(self, start: int, stop: int, contexts: Sequence[int]) -> Weighing:
         """Odds against a new context, which is taken to predict as well as any that the steps do not contradict."""
-        rows = self._history.run(start, stop)
         known, partial = np.full(len(contexts), -3.0), np.full(len(contexts), -np.inf)
         replays = {}
         for index, number in enumerate(contexts):
             if fit := self._contexts[number].fit:
+                # The first few steps may be from before the change, and must not count against a context that is back.
+                rows = self._history.run(start + min((stop - start) // 8, 12) * (index > 0), stop)
                 details = self._blank_details(rows) if index < MOST_BASES else NO_DETAILS
                 evidence, sums = replay(fit, rows, self._states, details)
                 known[index] = _support(evidence, sums)
                 if len(details) and (against := evidence.by_output() - evidence.price).max() > 2:
-                    replays[index] = details, np.flatnonzero(against > min(4, against.max() / 2))
+                    replays[index] = rows, details, np.flatnonzero(against > min(4, against.max() / 2))
         self._differences = {}
-        for index, (details, changed) in replays.items() if known.max() < 0 else ():
+        for index, (rows, details, changed) in replays.items() if known.max() < 0 else ():
             states, exemplars = rows[:, : self._states], self._contexts[contexts[index]].exemplars[:, : self._states]
             outputs = [self._rows.outputs[output] for output in changed]
             self._differences[contexts[index]] = found = difference(states, details[:, :, changed], exemplars, outputs)
@@ -224,6 +222,19 @@ class DynamicsModel(Model):
         self._active, parts = self._contexts[self._number], state["evidence"]
         self._watch_against(Evidence(**{name: np.array(part) for name, part in parts.items()}) if parts else None)
         self._level = level or math.inf
+
+
+def _onset(details: Floats, totals: Floats) -> int:
+    """The step at which a change began, given the sum that raised the alarm before each step and after the last.
+
+    The sum may have left zero by chance. So a start that rose much slower, or far less starkly, is skipped.
+    """
+    first = int(np.flatnonzero(totals[:-1] == 0)[-1])
+    rise, gains = totals[first:], np.diff(totals[first:])
+    stark = ((np.abs(details[first:, Z]) - details[first:, BIAS]).max(axis=1) > 5) & (gains > 0)
+    if gains[stark].sum() > 0.4 * rise[-1]:
+        return first + int(np.argmax(stark))
+    return first + int(np.argmin((rise - 0.3 * np.linspace(0, rise[-1], len(rise)))[:-1]))
 
 
 def _support(evidence: Evidence, sums: Floats) -> float:
