@@ -27,7 +27,7 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """As `kernel`, for a helper in a hot loop: it is folded into its callers and may not allocate arrays."""
+    """As `kernel`, for a helper in a hot loop: it is folded into its callers, and only kernels can call it."""
     return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True)
 
 
@@ -58,7 +58,10 @@ def _compile(function: Function, nogil: bool = True, **options: bool) -> Functio
         shared_folder = numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(cache_folder(sys.modules[function.__module__].__package__ or ""))
         try:
-            return cast(Function, numba.njit(cache=True, nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, **options)(function))
+            return cast(
+                Function,
+                numba.njit(cache=True, nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, **options)(function),
+            )
         finally:
             numba.config.CACHE_DIR = shared_folder
 

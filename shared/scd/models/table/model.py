@@ -19,7 +19,7 @@ from scd.verdicts import Region
 from scd.vocabulary import Codes, Vocabulary
 
 _MOST_PAIRS = 1 << 22
-_MOST_COUNTS = 1 << 24  # pairs times slots
+_MOST_COUNTS = 5 * _MOST_PAIRS  # pairs times slots: three contexts at least, beside the scratch and provisional ones
 _DISMISSED = 0.02  # the share of the alarm level that an alarm which did not stand keeps
 _PROVISIONAL = -1  # a context that lasts for one call
 _BURSTY = 1.3
@@ -177,7 +177,7 @@ class TableModel(Model):
     def create(self, context: int, start: int, stop: int, base: int | None) -> None:
         slot = min(set(range(1, len(self.slot_of) + 2)) - set(self.slot_of.values()))
         if slot == len(self.table.slots):
-            self._resize(len(self.table.cells), len(self.table.pairs), min(2 * slot, MAX_CONTEXTS + 2))
+            self._resize(len(self.table.cells), len(self.table.pairs), min(2 * slot, self.rules.contexts + 2))
         self.slot_of[context] = slot
         if self.head["temper"] > _BURSTY:
             base = None  # its other cells may differ too, by less than bursts hide
