@@ -115,7 +115,7 @@ def replayed():
 
 def test_every_exemplar_is_located_in_its_own_patch(replayed):
     fit = replayed[0]
-    located = [[patches.locate(fit.splits, point.copy()) for point in points.T] for points in fit.points]
+    located = [[patches.locate.py_func(fit.splits, point.copy()) for point in points.T] for points in fit.points]
     assert located == [[patch] * fit.points.shape[2] for patch in range(len(fit.points))]
 
 
@@ -128,7 +128,7 @@ def test_a_step_is_assessed_by_the_regression_and_its_neighbours(replayed):
     errors = (rows[:, INPUTS + reward] - outputs[0]) * outputs[1] - mapped[:, len(fit.terms) + reward]
     leverages = (mapped[:, : len(fit.terms)] ** 2).sum(axis=1)
     for point, error, leverage, z in zip(scaled[:, fit.axes], errors, leverages, details[:, 0, reward], strict=True):
-        patch = patches.locate(fit.splits, point.copy())
+        patch = patches.locate.py_func(fit.splits, point.copy())
         told, distance = told_by(fit.points[patch], fit.residuals[patch], point)
         plain, scale, misfit, helps, spacing = fit.errors[patch, :, reward]
         local = max(told[1 if helps else 2, reward], plain)
