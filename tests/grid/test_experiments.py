@@ -69,16 +69,23 @@ def test_the_cat_keeps_up_with_the_oracle_once_it_has_seen_each_direction(agent)
     assert told["contexts"] == 4
 
 
+def test_runs_on_map_files_are_not_named_after_the_generated_scenarios():
+    rooms, options = load("rooms"), {"map": "open.txt"}
+    assert [trial.scenario for trial in plan(rooms, [0], agents=["union"], options=options)] == ["map", "map_slip"]
+    with pytest.raises(InvalidInput, match="'doors' is not one of map, map_slip"):
+        plan(rooms, [0], ["doors"], options=options)
+
+
 def test_maps_come_from_files(tmp_path):
     paths = [tmp_path / name for name in ("open.txt", "closed.txt", "small.txt")]
     for path, text in zip(paths, (two_doors(), two_doors(closed=True), "S.G"), strict=True):
         path.write_text(str(text))
-    result, _ = run("rooms", "walls", "oracle", map=f"{paths[0]},{paths[1]}", epsilon=0, episodes=15)
+    result, _ = run("rooms", "map", "oracle", map=f"{paths[0]},{paths[1]}", epsilon=0, episodes=15)
     assert [row["steps"] for row in result.episodes[14::15]] == [7, 13] * 3
-    assert run("rooms", "walls", "verdicts", map=f"{paths[0]},{paths[1]}")[1]["right_verdicts"] == 1
-    assert {row["context"] for row in run("rooms", "walls", "oracle", map=str(paths[0]))[0].episodes} == {0, 1, 2}
+    assert run("rooms", "map", "verdicts", map=f"{paths[0]},{paths[1]}")[1]["right_verdicts"] == 1
+    assert {row["context"] for row in run("rooms", "map", "oracle", map=str(paths[0]))[0].episodes} == {0, 1, 2}
     with pytest.raises(InvalidInput, match=r"small.txt: has \(1, 3\) rows and columns"):
-        run("rooms", "walls", "oracle", map=f"{paths[0]},{paths[2]}")
+        run("rooms", "map", "oracle", map=f"{paths[0]},{paths[2]}")
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def agent(
     if name not in chosen.agents:
         raise InvalidInput(f"the {world} agent sends transitions only", "--send")
     options = _options(option, learner=learner, episodes=episodes)
-    (trial,) = plan(chosen, [seed], [scenario or chosen.scenarios[0]], [name], check_every, options)
+    trial = plan(chosen, [seed], [scenario] if scenario else [], [name], check_every, options)[0]
     with compile_notice(), Detectors(server, world) as detectors:
         runner = chosen.agent(trial, detectors)
         say(f"Scenario {trial.scenario}, sending {send} to {', '.join(detectors.streams) or 'an embedded detector'}.")

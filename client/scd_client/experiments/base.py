@@ -57,8 +57,8 @@ class Experiment:
     relative: ClassVar[Mapping[str, str]] = {}
     """Measures that are also shown over those of a baseline agent, by that agent's name."""
 
-    def applies(self, scenario: str, agent: str) -> bool:
-        return True
+    def scenarios_with(self, options: Mapping[str, Any]) -> Sequence[str]:
+        return self.scenarios
 
     def agent(self, trial: Trial, detectors: Detectors) -> Agent:
         """The trial's world, learner and source, put together."""

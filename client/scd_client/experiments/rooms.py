@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from scd.errors import InvalidInput
 from scd_client.agents.loop import Agent, Run
 from scd_client.experiments.base import Detectors, Experiment, Results, Trial, grouped
 from scd_client.experiments.scoring import detection, world_name
@@ -27,8 +26,6 @@ UNTOLD = ("single", "repairing", "union", "oracle")
 def schedule(scenario: str, seed: int, options: Mapping[str, Any]) -> Scheduled:
     """The same seed gives every agent the same maps and switching points."""
     random, episodes = np.random.default_rng([seed, 0]), options["episodes"]
-    if episodes < 1:
-        raise InvalidInput(f"must be at least 1, not {episodes}", "episodes")
     size, rooms = (100, 5) if scenario == "large" else (21, 3)
     if options["map"]:
         segments = scenarios.from_files(options["map"].split(","), episodes, random)
@@ -40,7 +37,7 @@ def schedule(scenario: str, seed: int, options: Mapping[str, Any]) -> Scheduled:
         segments = [replace(each, episodes=length) for each, length in zip(segments, lengths.tolist(), strict=True)]
     if options["mid_episode"]:
         segments = [replace(each, delay=int(random.integers(each.setting.distance))) for each in segments]
-    world = GridWorld(segments[0].setting, slip=SLIP if scenario == "slip" else 0, epsilon=options["epsilon"])
+    world = GridWorld(segments[0].setting, slip=SLIP if scenario.endswith("slip") else 0, epsilon=options["epsilon"])
     return Scheduled(world, segments)
 
 
@@ -61,6 +58,9 @@ class Rooms(Experiment):
     }
     choices: ClassVar[Mapping[str, Sequence[str]]] = {"learner": LEARNERS}
     relative: ClassVar[Mapping[str, str]] = {"avoidable_steps": "repairing"}
+
+    def scenarios_with(self, options: Mapping[str, Any]) -> Sequence[str]:
+        return ("map", "map_slip") if options["map"] else self.scenarios
 
     def agent(self, trial: Trial, detectors: Detectors) -> Agent:
         options = trial.options

@@ -28,16 +28,12 @@ def plan(
 ) -> list[Trial]:
     """Every trial in running order. What is left out takes the experiment's default, or all that it has."""
     chosen = dict(experiment.options) | {name: _option(experiment, name, raw) for name, raw in (options or {}).items()}
-    trials = [
+    return [
         Trial(scenario, agent, seed, experiment.check_every if check_every is None else check_every, chosen)
-        for scenario in _among("scenario", scenarios, experiment.scenarios)
+        for scenario in _among("scenario", scenarios, experiment.scenarios_with(chosen))
         for agent in _among("agents", agents, experiment.agents)
-        if experiment.applies(scenario, agent)
         for seed in seeds
     ]
-    if not trials:
-        raise InvalidInput("nothing to run: there are no seeds, or none of these agents applies to these scenarios")
-    return trials
 
 
 def _among(field: str, chosen: Iterable[str], offered: Sequence[str]) -> Sequence[str]:
@@ -76,7 +72,7 @@ def run_trials(
 ) -> Results:
     """Results come in the order of `trials`, and do not depend on where they ran."""
     jobs = min(jobs, len(trials))
-    if cluster is None and jobs == 1:
+    if cluster is None and jobs <= 1:
         results = []
         for trial in trials:
             results.append((trial, play(experiment, trial, server)))
