@@ -29,7 +29,7 @@ def trained(grid, kind=PrioritizedSweeping, episodes=12, slip=0.0, **settings):
 def greedy_steps(learner, grid):
     world = GridWorld(grid, time_limit=200)
     tape = Tape(world.reset(seed=0)[0], world.action_space)
-    learner.follow(world, tape, 200)
+    tape.play(world, 200, learner.greedy)
     return tape.size
 
 

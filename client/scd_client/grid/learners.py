@@ -76,17 +76,16 @@ class TabularLearner(Learner):
             self._end_episode()
 
     def advance(self, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
-        if not self._fits(world):
+        if not (isinstance(world, TableWorld) and world.table.successors.shape == (self.states, self.actions)):
             super().advance(world, tape, stop)
-        elif self._run(world, tape, stop, self.epsilon, learning=True):
+            return
+        tape.reserve(stop)
+        columns = tape.states, tape.actions, tape.rewards, tape.flags
+        tape.size = self._kernels.advance(
+            self.knowledge, world.table, *columns, tape.size, stop, float(self.epsilon), self._dice
+        )
+        if tape.ended:
             self._end_episode()
-
-    def follow(self, world: gym.Env[Any, Any], tape: Tape, stop: int, epsilon: float = 0.0) -> None:
-        """As `advance`, greedily and without learning."""
-        if self._fits(world):
-            self._run(world, tape, stop, epsilon, learning=False)
-        else:
-            tape.play(world, stop, lambda state: self._choose(self._checked(state), epsilon, learning=False))
 
     def replay(self, steps: Batch) -> None:
         self._kernels.replay(self.knowledge, *checked_steps(steps, self.states, self.actions), steps.flags)
@@ -105,17 +104,6 @@ class TabularLearner(Learner):
 
     def _end_episode(self) -> None:
         self.epsilon *= self.decay
-
-    def _fits(self, world: gym.Env[Any, Any]) -> bool:
-        return isinstance(world, TableWorld) and world.table.successors.shape == (self.states, self.actions)
-
-    def _run(self, world: Any, tape: Tape, stop: int, epsilon: float, *, learning: bool) -> bool:
-        tape.reserve(stop)
-        columns = tape.states, tape.actions, tape.rewards, tape.flags
-        tape.size = self._kernels.advance(
-            self.knowledge, world.table, *columns, tape.size, stop, float(epsilon), learning, self._dice
-        )
-        return tape.ended
 
     def _checked(self, number: int, name: str = "state") -> int:
         count = self.states if name == "state" else self.actions

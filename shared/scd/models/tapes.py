@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scd.models.base import Floats, Model, State
-from scd.steps import PROBING, TERMINATED, TRUNCATED, Batch
+from scd.steps import TERMINATED, TRUNCATED, Batch, flags_of
 from scd.vocabulary import Vocabulary
 
 Rows = NDArray[np.int32]
@@ -24,8 +24,7 @@ _SYMBOL_TYPES = (int, str, np.int64)
 
 
 def row_of(code: int, terminated: bool, truncated: bool, probing: bool) -> int:
-    flags = (TERMINATED if terminated else 0) | (TRUNCATED if truncated else 0) | (PROBING if probing else 0)
-    return code << FLAG_BITS | flags
+    return code << FLAG_BITS | flags_of(terminated, truncated, probing)
 
 
 class TapeModel(Model):

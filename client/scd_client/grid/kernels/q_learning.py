@@ -58,15 +58,13 @@ def advance(
     start: int,
     stop: int,
     epsilon: float,
-    learning: bool,
     dice: Dice,
 ) -> int:
     """Fill a tape's rows from `start` until `stop` or the end of the episode, and return its new size."""
     for row in range(start, stop):
         action = choose(values, states[row], epsilon, dice)
         ended = step_onto_tape(world, action, row, states, actions, rewards, flags)
-        if learning:
-            learn(values, states[row], action, rewards[row], states[row + 1], flags[row])
+        learn(values, states[row], action, rewards[row], states[row + 1], flags[row])
         if ended:
             return row + 1
     return stop

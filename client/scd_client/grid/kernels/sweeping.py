@@ -125,16 +125,14 @@ def advance(
     start: int,
     stop: int,
     epsilon: float,
-    learning: bool,
     dice: Dice,
 ) -> int:
     """Fill a tape's rows from `start` until `stop` or the end of the episode, and return its new size."""
     for row in range(start, stop):
-        refresh(model, states[row], learning)
+        refresh(model, states[row], True)
         action = choose(model, states[row], epsilon, dice)
         ended = step_onto_tape(world, action, row, states, actions, rewards, flags)
-        if learning:
-            learn(model, states[row], action, rewards[row], states[row + 1], flags[row])
+        learn(model, states[row], action, rewards[row], states[row + 1], flags[row])
         if ended:
             return row + 1
     return stop
