@@ -110,6 +110,20 @@ def test_rewards_going_up_are_found_as_well_as_down(reward):
     assert last_words(detector.update_many(**ring(200, {}, reward)).events) == [("new_context", 1)]
 
 
+def payouts(rewards):
+    states = rng(5).integers(10, size=len(rewards))
+    return {"states": states, "actions": 0 * states, "next_states": states, "rewards": rewards}
+
+
+def test_noisy_rewards_that_tie_because_they_were_rounded_are_no_change():
+    assert not Detector().update_many(**payouts(rng().normal(size=30_000).round(2)))
+
+
+def test_noisy_rewards_far_from_their_first_level_are_still_told_apart():
+    events = Detector().update_many(**payouts(rng().normal(size=8000) + np.repeat([0, 10, 20, 10], 2000))).events
+    assert last_words(events) == [("new_context", 1), ("new_context", 2), ("known_context", 1)]
+
+
 def test_exploring_new_states_and_actions_is_no_change():
     states = np.r_[rng().integers(10, size=5000), rng().integers(500, size=5000)]
     actions = np.r_[rng(1).integers(2, size=5000), rng(1).integers(5, size=5000)]

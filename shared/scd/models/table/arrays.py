@@ -133,7 +133,7 @@ STEP = _record(
 )
 MOVE = _record(
     ("values", "f8", EXACT_REWARDS),
-    ("classes", "i1", EXACT_REWARDS),
+    ("classes", "i2", EXACT_REWARDS),
     ("mean", "f8"),
     ("squares", "f8"),
     ("place", "i8"),

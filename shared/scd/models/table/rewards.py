@@ -10,7 +10,9 @@ from typing import Any
 from scd.jit import inlined, lean
 from scd.models.table.arrays import EXACT_REWARDS
 
-CLASS_BITS = 4
+CLASS_BITS = 9
+_MIDDLE = 1 << (CLASS_BITS - 1)
+_TELLING_SAMPLES = 4  # a later repeat is a chance tie of rounded numbers
 _REFERENCE_SAMPLES = 8
 _NEAR, _FAR = 0.7, 3.0  # in deviations
 
@@ -32,7 +34,7 @@ def reward_class(move: Any, reward: float, place: int) -> int:
             return 0
         move.timed = False
     if reward == move.values[0]:
-        move.repeated = True
+        move.repeated |= move.samples < _TELLING_SAMPLES
         return 0
     return _other_class(move, reward)
 
@@ -41,21 +43,30 @@ def reward_class(move: Any, reward: float, place: int) -> int:
 def _other_class(move: Any, reward: float) -> int:
     for index in range(1, move.exact):
         if reward == move.values[index]:
-            move.repeated = True
+            move.repeated |= move.samples < _TELLING_SAMPLES
             return int(move.classes[index])
     if move.repeated and move.exact < EXACT_REWARDS:
         kind = int(move.exact)
     else:
         offset, settled = reward - move.mean, move.samples == _REFERENCE_SAMPLES
         deviation = math.sqrt(move.squares / (move.samples - 1)) if move.samples > 1 else abs(offset) / 2
-        distance = int(abs(offset) > _NEAR * deviation) + int(abs(offset) > _FAR * deviation and settled)
-        kind = EXACT_REWARDS + 2 + (distance if offset > 0 else -distance) if distance or move.repeated else 0
+        distance = _distance(abs(offset) / deviation) if settled else int(abs(offset) > _NEAR * deviation)
+        kind = _MIDDLE + (distance if offset > 0 else -distance) if distance or move.repeated else 0
     if move.exact < EXACT_REWARDS:
         move.values[move.exact], move.classes[move.exact] = reward, kind
         move.exact += 1
     if move.samples < _REFERENCE_SAMPLES:
         _add_sample(move, reward)
     return kind
+
+
+@inlined
+def _distance(deviations: float) -> int:
+    """One class within _NEAR and one up to _FAR; then one for every two deviations, and past 200 for every 6% more."""
+    if deviations <= _FAR:
+        return int(deviations > _NEAR)
+    steps = (deviations - _FAR) / 2 if deviations < 200 else 100 + 16 * math.log(deviations / 200)
+    return 2 + int(min(steps, _MIDDLE - EXACT_REWARDS - 3))
 
 
 @inlined
