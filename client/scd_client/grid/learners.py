@@ -202,8 +202,8 @@ class PrioritizedSweeping(TabularLearner):
         return self.knowledge.links.reshape(self.states, -1)[:, : self.actions]
 
     def value(self, state: int) -> float:
-        sweeping.refresh(self.knowledge, self._checked(state), False)
-        return float(self.knowledge.links.reshape(self.states, -1)["value"][state].max())
+        sweeping.refresh(self.knowledge)
+        return float(self.knowledge.links.reshape(self.states, -1)["value"][self._checked(state)].max())
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -251,7 +251,9 @@ class PrioritizedSweeping(TabularLearner):
         self.knowledge.mind["pursued"], self.knowledge.mind["stride"] = NONE, 0
 
     def _choose(self, state: int, epsilon: float, *, learning: bool) -> int:
-        sweeping.refresh(self.knowledge, state, learning)
+        sweeping.refresh(self.knowledge)
+        if learning:
+            sweeping.mend(self.knowledge, state)
         return super()._choose(state, epsilon, learning=learning)
 
     def _doubt(self, moves: Any) -> None:

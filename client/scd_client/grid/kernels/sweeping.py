@@ -18,14 +18,20 @@ _ROOMS_AN_OPTION = 2
 
 
 @lean
-def refresh(model: Model, state: int, mend: bool) -> None:
-    """Bring stale options and values up to date. With `mend`, repair the model until it shows a way on from `state`."""
+def refresh(model: Model) -> None:
+    """Bring stale options and values up to date."""
     mind = model.mind[0]
     if mind.stale:
         learn_options(model)
         solve(model)
         mind.stale = False
-    if mend and mind.recovery != PLAIN and mind.worst_reward < 0:
+
+
+@lean
+def mend(model: Model, state: int) -> None:
+    """Repair the refreshed model until it shows a way on from `state`."""
+    mind = model.mind[0]
+    if mind.recovery != PLAIN and mind.worst_reward < 0:
         for _ in range(3):
             if best_value(model, state, width(model)) - floor(model) > THRESHOLD:
                 return
@@ -129,7 +135,8 @@ def advance(
 ) -> int:
     """Fill a tape's rows from `start` until `stop` or the end of the episode, and return its new size."""
     for row in range(start, stop):
-        refresh(model, states[row], True)
+        refresh(model)
+        mend(model, states[row])
         action = choose(model, states[row], epsilon, dice)
         ended = step_onto_tape(world, action, row, states, actions, rewards, flags)
         learn(model, states[row], action, rewards[row], states[row + 1], flags[row])
