@@ -60,7 +60,7 @@ def many_streams(streams):
             replies = pool.map(lambda number: send(server, number, bodies[number % len(bodies)]), range(streams))
             assert {reply["steps"] for reply in replies} == {250 * visit}
         print(
-            f"{streams:,} streams of four forms, each visited twice: peak {megabytes(server, 'VmHWM'):.0f} MB (target 1,000)"
+            f"{streams:,} streams of four forms, visited twice: peak {megabytes(server, 'VmHWM'):.0f} MB (target 1,000)"
         )
 
 

@@ -52,7 +52,8 @@ def test_links_lead_to_files_and_headings(page):
     for target, _, heading in (
         link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text("utf-8"))
     ):
-        assert (file := page.parent / (target or page.name)).exists()
+        file = page.parent / (target or page.name)
+        assert file.exists()
         if heading:
             titles = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.M)
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]

@@ -1,4 +1,4 @@
-"""Whatever the steps, events keep the rules that agents rely on. A jumpy detector on unruly streams puts them to work."""
+"""Whatever the steps, events keep the rules that agents rely on. A jumpy detector and unruly streams try them."""
 
 import math
 
