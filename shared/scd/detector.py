@@ -1,6 +1,7 @@
 """The detector that users hold."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable
 from copy import copy
@@ -161,6 +162,8 @@ class Detector:
                 file.write(self.to_bytes())
                 file.flush()
                 os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)  # a private file stays so
             draft.replace(target)
 
     @classmethod
@@ -172,6 +175,10 @@ class Detector:
         if self._stream is None:
             return archive.pack(record, {})
         return archive.pack(record | self._stream.record(), self._stream.memory())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For `copy.deepcopy` and process pools. Models hold views of their own arrays, which pickle cannot keep."""
+        return self.from_bytes, (self.to_bytes(),)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:

@@ -1,5 +1,7 @@
 """Saved detectors and stored streams come back whole, also in a version that cannot read their exact state."""
 
+import copy
+import pickle
 import zipfile
 from contextlib import suppress
 from dataclasses import replace
@@ -91,6 +93,18 @@ def test_a_saved_file_holds_no_pickle_and_a_damaged_one_is_named(tmp_path):
     assert {name.rsplit(".")[-1] for name in zipfile.ZipFile(path).namelist()} == {"json", "npy"}
     with pytest.raises(InvalidInput, match="not a saved detector"):
         Detector.from_bytes(path.read_bytes()[:-40])
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda detector: pickle.loads(pickle.dumps(detector))])
+def test_a_copy_goes_on_alike_and_by_itself(duplicate):
+    original, _, rest = stored("transitions")
+    assert duplicate(original).update_many(**rest) == original.update_many(**rest)
+
+
+def test_saving_again_keeps_a_file_private(tmp_path):
+    (path := tmp_path / "detector.scd").touch(0o600)
+    Detector().save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_any_flipped_bit_is_harmless_or_named():
