@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 import uuid
+from copy import deepcopy
 
 import gymnasium as gym
 import httpx
@@ -93,6 +94,50 @@ def test_steps_are_sent_if_the_program_never_closes_the_environment(server_url, 
     """
     subprocess.run([sys.executable, "-c", program], check=True)
     assert remote.report().steps == 300
+
+
+@pytest.mark.parametrize("check_every", [None, 1000])
+def test_closing_the_client_first_loses_no_step(server_url, remote, check_every):
+    with Client(server_url) as client:
+        env = DetectChanges(Ring(), client.stream(remote.name), check_every=check_every)
+        play(env, 301)
+    assert remote.report().steps == 301
+    env.close()
+
+
+def test_a_failure_that_no_call_raised_is_told_at_exit(server_url, remote):
+    program = f"""if True:
+        import gymnasium, scd_client, scd_client.gym
+        client = scd_client.Client({server_url!r})
+        detector = client.stream({remote.name!r})
+        detector.update(state=0, action=0, next_state=0, reward=0)
+        env = scd_client.gym.DetectChanges(gymnasium.make("CliffWalking-v1"), detector)
+        client.delete(detector.name)
+        env.reset()
+        env.step(0)
+    """
+    told = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "the last steps were not sent" in told and "deleted" in told
+
+
+def test_an_automatic_reset_is_no_transition():
+    env = DetectChanges(gym.wrappers.OrderEnforcing(gym.wrappers.Autoreset(Ring())), Witness())
+    env.reset(seed=0)
+    for action in np.random.default_rng(0).integers(2, size=200):
+        env.step(action)
+    assert env.detector.moves() == env.unwrapped.log
+    assert len(env.unwrapped.log) < 200
+
+
+def test_an_address_is_no_detector():
+    with pytest.raises(InvalidInput, match=r"detector: must be a Detector or Client\(url\)"):
+        DetectChanges(Ring(), "http://127.0.0.1:8000")
+
+
+def test_a_copy_of_a_wrapped_environment_goes_on_alike():
+    env = DetectChanges(Ring())
+    play(env, 300)
+    assert play(deepcopy(env), 600) == play(env, 600)
 
 
 def test_a_background_failure_is_raised_and_loses_no_step(client, remote, monkeypatch):

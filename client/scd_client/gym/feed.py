@@ -1,5 +1,7 @@
 """Carries transitions to a detector, and hands each of its events to the caller exactly once."""
 
+import atexit
+import logging
 import math
 import threading
 import time
@@ -9,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import scd
+from scd.columns import describe
 from scd.errors import InvalidInput
 from scd.verdicts import Event, Report, Verdict
 from scd_client.remote.asynchronous import AsyncRemoteDetector
@@ -36,8 +39,12 @@ def open_feed(detector: "AnyDetector | None", check_every: int | None, join: Joi
         raise InvalidInput("an environment cannot await; pass a stream of Client, not of AsyncClient", "detector")
     if check_every is not None and not (isinstance(check_every, int | np.integer) and check_every > 0):
         raise InvalidInput(f"must be a whole number above 0, not {check_every!r}", "check_every")
-    if check_every is None and isinstance(detector, RemoteDetector):
-        return BackgroundFeed(detector, 1, join)
+    if isinstance(detector, RemoteDetector):
+        feed = Feed(detector, check_every, join) if check_every else BackgroundFeed(detector, 1, join)
+        detector.queues.add(feed)
+        return feed
+    if not (detector is None or hasattr(detector, "update_many")):
+        raise InvalidInput(f"must be a Detector or Client(url).stream(name), not {describe(detector)}", "detector")
     return Feed(scd.Detector() if detector is None else detector, check_every or 1, join)
 
 
@@ -167,6 +174,7 @@ class BackgroundFeed(Feed):
                 self._give_way_at = due = start + SEND_EVERY
                 self._hurry.wait(due - time.monotonic())
         except Exception as failure:
+            atexit.register(self._log_failure)  # the program may end without another call that could raise it
             self._failure, self._thread = failure, None
 
     def _retire_if_idle(self) -> bool:
@@ -183,7 +191,11 @@ class BackgroundFeed(Feed):
     def _raise_failure(self) -> None:
         failure, self._failure = self._failure, None
         if failure is not None:
+            atexit.unregister(self._log_failure)
             raise failure
+
+    def _log_failure(self) -> None:
+        logging.getLogger("scd").error("scd: the last steps were not sent: %s", self._failure)
 
 
 def _restated(report: Report, events: list[Event]) -> Report:

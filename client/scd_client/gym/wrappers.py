@@ -68,10 +68,11 @@ class DetectChanges(_Reporting, gymnasium.Wrapper[Any, Any, Any, Any]):
         self._feed = open_feed(detector, check_every, list)
         self._steps_directly = self._feed.check_every == 1 and not isinstance(detector, RemoteDetector)
         self._state: Any = None
+        self._autoresets, self._reset_is_due = _autoresets(env), False
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self._state = self._encode_state(observation)
+        self._state, self._reset_is_due = self._encode_state(observation), False
         # Callers often discard this info, so events wait for the next step.
         return observation, {**info, "scd": self._feed.quiet}
 
@@ -81,7 +82,10 @@ class DetectChanges(_Reporting, gymnasium.Wrapper[Any, Any, Any, Any]):
         feed, state = self._feed, self._state
         self._state = reached = self._encode_state(observation)
         earned = float(reward) if self._watches_rewards else None
-        if self._steps_directly:
+        is_reset, self._reset_is_due = self._reset_is_due, self._autoresets and (terminated or truncated)
+        if is_reset:
+            pass  # the world made no such move
+        elif self._steps_directly:
             report = feed.detector.update(
                 state=state, action=taken, next_state=reached, reward=earned, terminated=terminated, truncated=truncated
             )
@@ -89,6 +93,13 @@ class DetectChanges(_Reporting, gymnasium.Wrapper[Any, Any, Any, Any]):
         else:
             feed.add((state, taken, reached, earned, terminated, truncated), 1, terminated or truncated)
         return observation, reward, terminated, truncated, {**info, "scd": feed.take()}
+
+
+def _autoresets(env: gymnasium.Env[Any, Any]) -> bool:
+    """Whether the step after an episode's end is only a reset."""
+    return isinstance(env, gymnasium.wrappers.Autoreset) or (
+        isinstance(env, gymnasium.Wrapper) and _autoresets(env.env)
+    )
 
 
 class VectorDetectChanges(_Reporting, VectorWrapper):

@@ -2,7 +2,9 @@
 
 import threading
 import time
-from typing import Any, Self
+from contextlib import ExitStack
+from typing import Any, Protocol, Self
+from weakref import WeakSet
 
 import httpx
 
@@ -10,7 +12,13 @@ from scd.steps import Batch
 from scd.verdicts import ContextInfo, Event, Report, ScoreCurve
 from scd_client.remote import protocol
 from scd_client.remote.base import BaseClient, BaseRemoteDetector
-from scd_client.remote.connection import Operation, Result
+from scd_client.remote.connection import Operation, Result, Unavailable
+
+
+class Queue(Protocol):
+    """Holds steps that are yet to be sent."""
+
+    def close(self) -> None: ...
 
 
 class Client(BaseClient):
@@ -33,16 +41,23 @@ class Client(BaseClient):
         return self._run(protocol.detect(self._connection, columns_and_settings))
 
     def close(self) -> None:
-        self._http.close()
+        """Send the steps that wrappers still hold for this client's streams, and close its connections."""
+        with ExitStack() as closing:
+            closing.callback(self._http.close)
+            while self._queues:
+                closing.callback(self._queues.pop().close)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Unavailable):
+            self._queues.clear()  # the server has had its time, and the caller is being told
         self.close()
 
     def _start(self, options: dict[str, Any]) -> None:
         self._http = httpx.Client(**options)
+        self._queues: WeakSet[Queue] = WeakSet()
 
     def _run(self, operation: Operation[Result]) -> Result:
         outcome = None
@@ -71,6 +86,8 @@ class RemoteDetector(BaseRemoteDetector):
         super().__init__(stream)
         self._run = client._run
         self._turn = threading.Lock()
+        self.queues = client._queues
+        """What the client empties before it closes."""
 
     def update(
         self,
