@@ -63,6 +63,7 @@ SAVED = {
     "decimal comma": EUROPEAN,
     "thousands points": "sep=;\n" + EUROPEAN.replace("1234", "1.234"),
     "thousands commas": CLEAN.replace("1234.25", '"1,234.25"').replace("-", "\u2212"),
+    "percentages": CLEAN.replace("-1.5", "-150%").replace("1234.25", "123425.0 %"),
     "title": "My run,,,,,\n,,,,,\n" + CLEAN,
     "export details": "Exported,2024\nRows,3\n\n" + CLEAN,
     "units": f"{HEADER}\ns,-,-,-,points,-\n{BODY}",
@@ -107,6 +108,12 @@ def test_rows_may_span_blocks(read, monkeypatch):
         ("a.csv", "time,user,event\n1,ann,in\n2,bob,out\n", {"actions": ["in", "out"]}),
         ("a.csv", "count\n" + "".join(f"{n}\n" for n in range(99)), {"states": [[n] for n in range(99)]}),
         ("a.txt", "0\n0.5\n2\n", SENSOR),
+        ("a.csv", "time,load\n1,0%\n2,50%\n3,200%\n", SENSOR),
+        (
+            "a.csv",
+            "response_time,elapsed_time\n0.5,1\n0.25,2.5\n1,3\n2,7\n",
+            {"states": [[0.5], [0.25], [1], [2]]},
+        ),
         ("a.csv", "value\n0\n0.5\n2\n", SENSOR),
         ("a.csv", "Druck\n0\n0,5\n2\n", SENSOR),
         ("a.csv", "My run\n\nlevel\n(mm)\n0\n0.5\n2\n", SENSOR),
@@ -175,6 +182,8 @@ def test_binary_formats(read, tmp_path):
     parquet.write_table(
         pa.table({"time": np.arange(3).astype("M8[s]"), "state": CHANNELS["states"]}), tmp_path / "a.pq"
     )
+    assert read(None, "a.pq") == CHANNELS
+    parquet.write_table(pa.table({"level": [0.5, 1.5, 0.25], "wait": np.array([1, 2, 3], "m8[s]")}), tmp_path / "a.pq")
     assert read(None, "a.pq") == CHANNELS
     parquet.write_table(pa.table({"action": [1, None]}), tmp_path / "a.pq")
     with pytest.raises(ScdError, match="row 2, column action: is missing"):

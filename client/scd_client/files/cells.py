@@ -97,6 +97,8 @@ class Numbers:
 
 def _parse(text: str, mark: Mark) -> int | float | None:
     text = text.replace("\u2212", "-")
+    if text.endswith("%"):
+        text = f"{text[:-1].rstrip()}e-2"
     if len(text) > 400 or not _NUMBER[mark].fullmatch(text):
         return None
     plain = _GROUPING[mark].sub("", text).replace(mark, ".")

@@ -99,6 +99,8 @@ def _unpacked(cells: Any) -> Cells:
         return _unpacked(cells.dictionary_decode())
     if pa.types.is_decimal(kind):
         return _unpacked(cells.cast(pa.float64()))
+    if pa.types.is_duration(kind):
+        return _unpacked(cells.cast(pa.int64()))
     if pa.types.is_temporal(kind):
         return cells.cast(pa.string())
     if cells.null_count:

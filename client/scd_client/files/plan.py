@@ -25,6 +25,7 @@ _PART = re.compile(r"((?:next[\W_]?)?[a-z]+)(?:[\W_]*(\d+)\W*|[\W_]+(.+))")
 _LABEL = re.compile(
     r"(date|time|datetime|timestamp|timestep|step|globalstep|t|tick|frame|index|indexlevel0|unnamed0)s?(ms|us|ns|sec|utc)?"
 )
+_ABOUT_TIME = re.compile("time|epoch|elapsed|second")
 _COUNTERS = {"episode", "episodes", "seed", "run", "id", "row"}
 _SYMBOLS = {"symbol", "symbols", "event", "events", "token", "tokens"}
 
@@ -171,20 +172,28 @@ def _is_label(table: Table, column: int) -> bool:
     name = _name(table, column)
     if not name:
         return column == 0 and table.names is not None and len(table.names) > 1
-    # A capital T among sensors is a temperature, and time does not go down and up.
-    return bool(_LABEL.fullmatch(_key(name))) and (name != "T" or _is_clock(table.sample[column], True))
+    if _LABEL.fullmatch(_key(name)):
+        # A capital T among sensors is a temperature, and time does not go down and up.
+        return name != "T" or _is_clock(table.sample[column], True)
+    # `elapsed_time` only rises, where `response_time` is a measurement.
+    is_timely = len(table.sample) > 1 and _ABOUT_TIME.search(_key(name))
+    return bool(is_timely) and min(_gaps(table.sample[column]), default=0) > 0
 
 
 def _is_clock(sample: list[Any], is_first: bool) -> bool:
     """Dates or times, or a first column that counts up evenly."""
-    texts = [str(cell) for cell in sample]
-    if all(is_figure(text) and not is_numeric(text) for text in texts):
+    if all(is_figure(text) and not is_numeric(text) for text in map(str, sample)):
         return True
+    return is_first and bool(gaps := _gaps(sample)) and 0 < max(gaps) < 1.01 * min(gaps)
+
+
+def _gaps(sample: list[Any]) -> list[float]:
+    """From each number to the next. Empty for other cells, or for too few to show a pattern."""
     try:
-        gaps = [later - earlier for earlier, later in pairwise(float(text.replace(",", ".")) for text in texts)]
+        numbers = [float(str(cell).replace(",", ".")) for cell in sample]
     except ValueError:
-        return False
-    return is_first and len(gaps) > 2 and 0 < max(gaps) < 1.01 * min(gaps)
+        return []
+    return [later - earlier for earlier, later in pairwise(numbers)] if len(numbers) > 3 else []
 
 
 def _guess(table: Table, used: set[int | None]) -> tuple[str, list[int], bool]:
