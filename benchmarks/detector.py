@@ -63,7 +63,8 @@ def main():
         ours = nanoseconds(in_one_batch, {"actions": actions}, len(actions))
         peer = nanoseconds(one_adwin, actions.tolist(), len(actions))
         print(
-            f"update_many, {len(actions):,} steps, a change every {length:,}: {peer / ours:.2f}x ADWIN (target 2x); {ours:.0f} ns"
+            f"update_many, {len(actions):,} steps, a change every {length:,}: "
+            f"{peer / ours:.2f}x ADWIN (target 2x); {ours:.0f} ns"
         )
 
     fifty = [f"C{number}" for number in range(50)]

@@ -164,7 +164,7 @@ def test_a_sequence_that_moves_on_to_other_symbols_is_new_and_its_return_known(o
     detector = Detector()
     detector.update_many(rng().integers(5, size=1000))
     (*_, event) = detector.update_many(rng().choice(others, 500)).events
-    assert (event.verdict, event.changed_at) == ("new_context", pytest.approx(1000, abs=30))
+    assert (event.verdict, event.changed_at) == ("new_context", pytest.approx(1000, abs=2))
     assert last_words(detector.update_many(rng(1).integers(5, size=100)).events) == [("known_context", 0)]
 
 

@@ -84,7 +84,7 @@ def place(table: Table, earliest: int, cells: Integers, work: Floats) -> int:
             part += _softplus(log_odds + max(work[0, index], work[1, index]))
         row.total += 1
         table.counts[step.pair, SCRATCH] += 1
-        wandered += wander_gain if step.flags & NEWCOMER else 0.0
+        wandered = wandered + wander_gain if step.flags & NEWCOMER else max(0.0, wandered - 1)
         gain = max(whole_sparse, whole_flat, part - 1)
         for rival in head.rivals[: head.rival_count]:
             slot, their_row = table.slots[rival], table.rows[cell, rival]
