@@ -8,7 +8,7 @@ from scd.jit import lean
 from scd.layout import Layout
 from scd.models.base import Floats
 from scd.models.dynamics.history import BOOKS, FLAGS
-from scd.steps import PROBING, TERMINATED, TRUNCATED, Batch
+from scd.steps import TERMINATED, Batch, flags_of
 from scd.vocabulary import Vocabulary
 
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
@@ -62,7 +62,7 @@ class Rows:
                 row[FLAGS - 2] = reward
         except OverflowError:
             return False
-        flags = (TERMINATED if terminated else 0) | (TRUNCATED if truncated else 0) | (PROBING if probing else 0)
+        flags = flags_of(terminated, truncated, probing)
         row[FLAGS - 1], row[FLAGS] = flags & TERMINATED, flags
         return _is_moderate(row)
 
