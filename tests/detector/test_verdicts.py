@@ -119,6 +119,10 @@ def test_noisy_rewards_that_tie_because_they_were_rounded_are_no_change():
     assert not Detector().update_many(**payouts(rng().normal(size=30_000).round(2)))
 
 
+def test_a_constant_reward_with_rounding_errors_is_no_change():
+    assert not Detector().update_many(**payouts(np.diff(np.cumsum(np.full(30_001, 0.1)))))
+
+
 def test_noisy_rewards_far_from_their_first_level_are_still_told_apart():
     events = Detector().update_many(**payouts(rng().normal(size=8000) + np.repeat([0, 10, 20, 10], 2000))).events
     assert last_words(events) == [("new_context", 1), ("new_context", 2), ("known_context", 1)]

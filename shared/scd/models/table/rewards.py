@@ -18,6 +18,12 @@ _NEAR, _FAR = 0.7, 3.0  # in deviations
 
 
 @inlined
+def _is_same(one: float, other: float) -> bool:
+    """Rewards that are worked out, as the difference of two running totals is, differ in their last digits."""
+    return abs(one - other) <= 1e-10 * abs(other)
+
+
+@inlined
 def start_move(move: Any, reward: float, place: int, terminated: bool) -> None:
     move.values[0], move.mean, move.place = reward, reward, place
     move.exact = move.samples = 1
@@ -33,7 +39,7 @@ def reward_class(move: Any, reward: float, place: int) -> int:
             move.repeated |= reward == move.values[0]
             return 0
         move.timed = False
-    if reward == move.values[0]:
+    if _is_same(reward, move.values[0]):
         move.repeated |= move.samples < _TELLING_SAMPLES
         return 0
     return _other_class(move, reward)
@@ -42,7 +48,7 @@ def reward_class(move: Any, reward: float, place: int) -> int:
 @lean
 def _other_class(move: Any, reward: float) -> int:
     for index in range(1, move.exact):
-        if reward == move.values[index]:
+        if _is_same(reward, move.values[index]):
             move.repeated |= move.samples < _TELLING_SAMPLES
             return int(move.classes[index])
     if move.repeated and move.exact < EXACT_REWARDS:
