@@ -26,6 +26,8 @@ class Settings:
         if self.kind is not None:
             _require_choice("kind", self.kind, get_args(Kind))
         _require_choice("method", self.method, get_args(Method))
+        if getattr(self.learner, "shape", None) == ():  # a NumPy scalar
+            object.__setattr__(self, "learner", self.learner.item())  # type: ignore[union-attr]
         if not isinstance(self.learner, bool | None):
             raise InvalidInput(f"must be true or false, not {self.learner!r}", "learner")
         low, high = FALSE_ALARM_RANGE

@@ -138,6 +138,11 @@ def test_a_bad_setting_is_named(settings):
         Detector(**settings)
 
 
+def test_settings_may_be_numpy_scalars():
+    saved = Detector(learner=np.False_, false_alarm_every=np.int64(500)).to_bytes()
+    assert Detector.from_bytes(saved).settings == Detector(learner=False, false_alarm_every=500).settings
+
+
 def test_symbols_past_the_limit_are_refused_whole(monkeypatch):
     monkeypatch.setattr("scd.vocabulary.MAX_SYMBOLS", 3)
     vocabulary = Vocabulary(["a"])

@@ -67,6 +67,7 @@ def test_an_empty_batch_only_reports(http, path):
 def test_put_is_repeatable_and_refuses_other_settings(http, path):
     created = http.put(path, json={"false_alarm_every": 1e6})
     assert (created.status_code, created.json()["settings"]["false_alarm_every"]) == (201, 10**6)
+    assert "left out" in error_of(http.put(path, json={"kind": "discrete"}), 409, "settings_conflict")["cause"]
     post(http, path, 0, 10)
 
     for same in ({}, {"false_alarm_every": 10**6, "kind": "discrete"}, {"kind": None}, None):

@@ -55,7 +55,8 @@ class StreamService:
             held = asdict(settings_of(row))
             for setting in given:
                 if held[setting] != (wanted := getattr(settings, setting)):
-                    raise SettingsConflict(f"is {held[setting]!r} in this stream, not {wanted!r}", setting)
+                    has = "was left out when this stream was made" if held[setting] is None else f"is {held[setting]!r}"
+                    raise SettingsConflict(f"{has}, and only a new stream can have {wanted!r}", setting)
             return row, created == row.id
 
         return persist(attempt)
