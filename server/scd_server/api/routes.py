@@ -12,6 +12,7 @@ from scd import Report, ScoreCurve
 from scd.detector import Detector
 from scd_server.api import bodies, schemas
 from scd_server.api.bodies import stream_name
+from scd_server.api.convoys import Convoys
 from scd_server.api.workers import Workers
 from scd_server.store.records import StreamRow
 from scd_server.streams.live import to_json
@@ -28,15 +29,16 @@ def stream_routes(service: StreamService) -> APIRouter:
     }
     router = APIRouter(prefix="/v1", responses=refusals, generate_unique_id_function=lambda route: route.name)
     incoming, workers = bodies.Bodies(), Workers()
+    convoys = Convoys(service, workers)
 
-    def with_body(request: Request, work: Callable[[bytes], Result], stream: str | None = None) -> Awaitable[Result]:
-        return incoming.handle(request, lambda body: workers.run(partial(work, body), stream))
+    def with_body(request: Request, work: Callable[[bytes], Result]) -> Awaitable[Result]:
+        return incoming.handle(request, lambda body: workers.run(partial(work, body)))
 
     @router.post("/streams/{name}/steps", response_model=Report, openapi_extra=schemas.STEPS_BODY)
     async def append_steps(name: Name, request: Request) -> Response:
         """Append a batch, whole or not at all, and report on it. The stream is created if need be."""
         name = stream_name(name)
-        reply = await with_body(request, lambda body: service.append(name, bodies.submission(body)), name)
+        reply = await incoming.handle(request, partial(convoys.append, name))
         return Response(reply, media_type="application/json")
 
     @router.put(

@@ -29,14 +29,26 @@ class Workers:
     def run(self, work: Callable[[], Result], stream: str | None = None) -> asyncio.Future[Result]:
         """Work on one stream is done in order of arrival, and holds no thread while it waits."""
         future = asyncio.get_running_loop().create_future()
-        if stream in self._behind:
-            self._behind[stream].append((work, stream, future))
-        else:
-            if stream is not None:
-                self._behind[stream] = deque()
+        if stream is None or self.claim(stream):
             self._ready.append((work, stream, future))
             self._dispatch()
+        else:
+            self._behind[stream].append((work, stream, future))
         return future
+
+    def claim(self, stream: str) -> bool:
+        """If no work is being done on a stream, make all further work on it wait for `release`."""
+        if stream in self._behind:
+            return False
+        self._behind[stream] = deque()
+        return True
+
+    def release(self, stream: str) -> None:
+        if self._behind[stream]:
+            self._ready.append(self._behind[stream].popleft())
+            self._dispatch()
+        else:
+            del self._behind[stream]
 
     def _dispatch(self) -> None:
         while self._ready and (self._idle or self._add_thread()):
@@ -74,8 +86,5 @@ class Workers:
             future.set_exception(error) if error else future.set_result(result)
         self._idle.append(inbox)
         if stream is not None:
-            if self._behind[stream]:
-                self._ready.append(self._behind[stream].popleft())
-            else:
-                del self._behind[stream]
+            self.release(stream)
         self._dispatch()

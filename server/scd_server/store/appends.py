@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from operator import attrgetter
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import bindparam, insert, select, update
@@ -39,12 +39,12 @@ Commit = Callable[[Append], int | None]
 
 
 class _Waiter:
-    __slots__ = ("append", "done", "error", "name", "stream_id", "wake")
+    __slots__ = ("appends", "done", "error", "stream_ids", "wake")
 
-    def __init__(self, append: Append) -> None:
-        self.append, self.name = append, append.name
+    def __init__(self, appends: list[Append]) -> None:
+        self.appends = appends
         self.done = False
-        self.stream_id: int | None = None
+        self.stream_ids: list[int | None] = [None] * len(appends)
         self.error: BaseException | None = None
         self.wake = threading.Lock()
         self.wake.acquire()
@@ -75,8 +75,12 @@ class Appender:
         )
 
     def commit(self, append: Append) -> int | None:
-        """A `Commit`. The first caller writes; those who come meanwhile are written together by the next in line."""
-        waiter = _Waiter(append)
+        """A `Commit`."""
+        return self.commit_all([append])[0]
+
+    def commit_all(self, appends: list[Append]) -> list[int | None]:
+        """The first caller writes; those who come meanwhile are written together by the next in line."""
+        waiter = _Waiter(appends)
         with self._guard:
             self._waiting.append(waiter)
             follows, self._leading = self._leading, True
@@ -86,7 +90,7 @@ class Appender:
             self._lead()
         if waiter.error:
             raise waiter.error
-        return waiter.stream_id
+        return waiter.stream_ids
 
     @contextmanager
     def alone(self, name: str) -> Iterator[Commit]:
@@ -105,13 +109,16 @@ class Appender:
 
     def _lead(self) -> None:
         with self._guard:
-            # Every server locks rows in the same order, so none waits for another in a circle.
-            group = sorted(self._waiting, key=attrgetter("name"))
+            group = list(self._waiting)
             self._waiting.clear()
+        writes = [
+            (append.name, append, waiter, index) for waiter in group for index, append in enumerate(waiter.appends)
+        ]
         try:
             with self._database.write() as connection, closing(driver_of(connection).cursor()) as cursor:
-                for waiter in group:
-                    waiter.stream_id = self._write(cursor, waiter.append)
+                # Every server locks rows in the same order, so none waits for another in a circle.
+                for _, append, waiter, index in sorted(writes, key=itemgetter(0)):
+                    waiter.stream_ids[index] = self._write(cursor, append)
             metrics.COMMITS.inc()
         except BaseException as error:
             for waiter in group:

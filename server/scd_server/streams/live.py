@@ -25,6 +25,7 @@ REPLAY_PER_SNAPSHOT = 10
 """A snapshot must save this many times its own cost."""
 _MAX_SNAPSHOT_BYTES = 900e6  # both databases refuse a value of 1 GB
 _READ_SECONDS = 30e-6  # to fetch and decode a batch
+_LIGHT_BYTES = 2**23
 _MAX_CATCH_UP_STEPS = 200_000
 
 
@@ -57,6 +58,11 @@ class LiveStream:
         self._last_event = 0
         self._replay_seconds = 0.0
         self._snapshot_seconds = 0.0
+
+    @property
+    def is_light(self) -> bool:
+        """Whether a small batch is sure not to take long, even with a snapshot."""
+        return self.detector is not None and self.detector.nbytes < _LIGHT_BYTES
 
     def expects(self, submission: Submission) -> bool:
         """Whether the batch can be taken without a look at the store. The fence catches a wrong guess."""

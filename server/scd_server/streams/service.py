@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, TypeVar
 
@@ -38,6 +39,21 @@ class StreamService:
             return persist(lambda lost: self._append_checked(stream, submission, lost))
         finally:
             self._cache.put(stream)
+
+    def append_together(self, submissions: dict[str, Submission]) -> dict[str, bytes]:
+        """Take, in one commit, the batches that need no look at the store. Those left without a reply need `append`."""
+        borrowed = [stream for name in submissions if (stream := self._cache.take(name))]
+        try:
+            fed = []
+            for stream in borrowed:
+                if stream.is_light and stream.expects(submissions[stream.name]):
+                    with suppress(InvalidInput):
+                        fed.append((stream, *stream.feed(submissions[stream.name])))
+            ids = self._store.appender.commit_all([append for *_, append in fed]) if fed else []
+            return {each[0].name: each[-1].reply for each, id_ in zip(fed, ids, strict=True) if _confirm(id_, *each)}
+        finally:
+            for stream in borrowed:
+                self._cache.put(stream)
 
     def create(self, name: str, given: dict[str, Any]) -> tuple[StreamRow, bool]:
         """The stream with the settings given, and whether it is new."""
@@ -138,13 +154,20 @@ class StreamService:
 
     def _take(self, stream: LiveStream, submission: Submission, commit: Commit) -> bytes:
         detector, report, append = stream.feed(submission)
-        if (stream_id := commit(append)) is None:
-            metrics.LOST_RACES.inc()
-            stream.shared = True
+        if not _confirm(commit(append), stream, detector, report, append):
             raise Moved
-        stream.confirm(stream_id, detector, append)
-        _announce(append, report)
         return append.reply
+
+
+def _confirm(stream_id: int | None, stream: LiveStream, detector: Detector, report: Report, append: Append) -> bool:
+    """Act on what a commit gave. False if another server wrote first."""
+    if stream_id is None:
+        metrics.LOST_RACES.inc()
+        stream.shared = True
+        return False
+    stream.confirm(stream_id, detector, append)
+    _announce(append, report)
+    return True
 
 
 def _announce(append: Append, report: Report) -> None:

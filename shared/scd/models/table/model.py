@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +51,6 @@ class TableModel(Model):
         self.rewards = "rewards" in layout.columns
         self.log_patience = math.log(settings.false_alarm_every)
         self._gains = Gains(np.zeros(0, np.int64), np.zeros((0, 0)), [])
-        self._watch_step: Callable[[Table, int, int, int, float, int], float] = self._watch_first_step
         self._start_table(view, slots=4)
 
     def _start_table(self, view: int, slots: int) -> None:
@@ -66,6 +65,7 @@ class TableModel(Model):
 
     def _use(self, table: Table) -> None:
         self.table, self.head = table, table.head[0]
+        self._table_bytes = sum(array.nbytes for array in table)
         self._steps = table.head["steps"].data
         self._set_rules()
 
@@ -102,9 +102,10 @@ class TableModel(Model):
             self._care()
             start = taken
 
-    def _watch_first_step(self, *arguments: Any) -> float:
+    def _watch_step(self, *arguments: Any) -> float:
+        """Compiles the kernel, and puts its entry point in this method's place."""
         score = watch.watch_step(*arguments)
-        self._watch_step = direct(watch.watch_step)
+        self._watch_step = direct(watch.watch_step)  # type: ignore[method-assign, assignment]
         return score
 
     def _care(self) -> None:
@@ -200,7 +201,7 @@ class TableModel(Model):
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.table) + 150 * len(self.vocabulary)
+        return self._table_bytes + 150 * len(self.vocabulary)
 
     def state(self) -> State:
         parts = {name: _as_bytes(part) for name, part in filled_parts(self.table).items()}
