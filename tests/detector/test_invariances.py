@@ -1,5 +1,6 @@
 """Events depend on the steps and settings alone, for every kind of stream."""
 
+import weakref
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
@@ -71,6 +72,16 @@ def test_saving_and_loading_changes_nothing_even_amid_a_decision(kind, cut, afte
         detector = Detector.from_bytes(detector.to_bytes())
     assert not detector.rebuilt
     assert_same(detector, kind)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_model_is_freed_with_its_detector_and_not_at_some_later_collection(kind):
+    options, columns = stream_of(kind)
+    detector = Detector(**options)
+    detector.update_many(**columns)
+    model = weakref.ref(detector._stream.model.deputy)
+    del detector
+    assert model() is None
 
 
 def without_regions(events):

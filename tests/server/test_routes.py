@@ -137,6 +137,20 @@ def test_writers_that_share_a_stream_each_count_once(http, path):
     assert sorted(replies) == list(range(1, 81))
 
 
+def test_many_writers_of_small_batches_each_get_their_own_replies(http, path):
+    def write(number):
+        own, events, refusals = f"{path}-{number}", [], set()
+        for start in range(0, 1300, 50):
+            events += post(http, own, start, start + 50).json()["events"]
+            if start % 400 == 0:
+                assert post(http, own, start, start + 50).json()["steps"] == start + 50
+                refusals |= {http.post(f"{own}/steps", json={"actions": bad}).status_code for bad in ([0.5], [None])}
+        return events, refusals
+
+    with ThreadPoolExecutor(12) as pool:
+        assert list(pool.map(write, range(12))) == [(embedded_events(ACTIONS[:1300]), {422})] * 12
+
+
 def test_metrics_count_steps_and_name_no_stream(http, path):
     def steps():
         return next(

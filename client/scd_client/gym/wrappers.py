@@ -129,6 +129,8 @@ class VectorDetectChanges(_Reporting, VectorWrapper):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         mask = (options or {}).get("reset_mask", True)  # read first, as the environment removes it
         observations, info = self.env.reset(seed=seed, options=options)
+        if not isinstance(info, dict):
+            raise InvalidInput("VectorDetectChanges needs a dictionary as info, and so cannot go with DictInfoToList")
         self._running |= mask
         self._transitions.start_from(observations)
         return observations, {**info, "scd": self._feed.quiet}
