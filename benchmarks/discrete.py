@@ -29,8 +29,8 @@ def _whole(cell):
     return cell if isinstance(cell, str) else f"{cell:,.0f}"
 
 
-def streams_of(scenario, seeds, *arguments):
-    return [scenario(np.random.default_rng(seed), *arguments) for seed in seeds]
+def streams_of(scenario, seeds, **options):
+    return [scenario(np.random.default_rng(seed), **options) for seed in seeds]
 
 
 def blind(streams, alarms_of):
@@ -93,7 +93,7 @@ def edges(seeds):
 def promise(seeds):
     """False alarms are counted in long segments, so that stored contexts are among the challengers."""
     scenarios = [AGAINST_PEERS[name] for name in ("four symbols", "second order", "24 symbols", "transitions")]
-    long = [stream for scenario in scenarios for stream in streams_of(scenario, seeds, "ABA", 100_000)]
+    long = [stream for scenario in scenarios for stream in streams_of(scenario, seeds, plan="ABA", length=100_000)]
     short = [stream for scenario in scenarios for stream in streams_of(scenario, seeds)]
     row("false_alarm_every", "steps", "false alarms", "measured steps between", "mean delay")
     for every in (10**3, 10**4, 10**5, 10**6):

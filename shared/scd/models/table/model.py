@@ -105,7 +105,7 @@ class TableModel(Model):
     def _watch_step(self, *arguments: Any) -> float:
         """Compiles the kernel, and puts its entry point in this method's place."""
         score = watch.watch_step(*arguments)
-        self._watch_step = direct(watch.watch_step)  # type: ignore[method-assign, assignment]
+        self._watch_step = direct(watch.watch_step)  # type: ignore[method-assign]
         return score
 
     def _care(self) -> None:
