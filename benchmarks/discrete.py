@@ -95,11 +95,12 @@ def promise(seeds):
     scenarios = [AGAINST_PEERS[name] for name in ("four symbols", "second order", "24 symbols", "transitions")]
     long = [stream for scenario in scenarios for stream in streams_of(scenario, seeds, plan="ABA", length=100_000)]
     short = [stream for scenario in scenarios for stream in streams_of(scenario, seeds)]
-    row("false_alarm_every", "steps", "false alarms", "measured steps between", "mean delay")
+    row("false_alarm_every", "steps", "false alarms", "measured steps between", "mean delay", "median delay")
     for every in (10**3, 10**4, 10**5, 10**6):
         marks = mark_scd(long, false_alarm_every=every)
         between = marks.steps // marks.false_alarms if marks.false_alarms else "none"
-        row(every, marks.steps, marks.false_alarms, between, mark_scd(short, false_alarm_every=every).delay)
+        delays = mark_scd(short, false_alarm_every=every).delays
+        row(every, marks.steps, marks.false_alarms, between, np.mean(delays), np.median(delays))
 
 
 def main(arguments=()):
