@@ -65,7 +65,7 @@ class Sqlite(Backend):
 
     def _connect(self) -> sqlite3.Connection:
         self.check_present()
-        connection = sqlite3.connect(self._path, LOCK_WAIT_SECONDS, check_same_thread=False)
+        connection = sqlite3.connect(self._path, timeout=LOCK_WAIT_SECONDS, check_same_thread=False)
         for setting in ("synchronous=FULL", "fullfsync=ON", "foreign_keys=ON", f"journal_size_limit={2**26}"):
             connection.execute(f"PRAGMA {setting}")
         return connection

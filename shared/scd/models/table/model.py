@@ -42,6 +42,7 @@ class Gains(NamedTuple):
 
 
 class TableModel(Model):
+    armed = False  # not a property, which would be a tenth of a single step's time
     most_changed_cells: float = math.inf
     """A change of more cells than this is a new context."""
 
@@ -86,10 +87,6 @@ class TableModel(Model):
     def steps(self) -> int:
         return int(self._steps[0])
 
-    @property
-    def armed(self) -> bool:
-        return self._steps[0] >= watch.WARM_UP
-
     @abstractmethod
     def describe(self, key: int) -> dict[str, Any]:
         """A cell as an entry of a region."""
@@ -97,6 +94,7 @@ class TableModel(Model):
     def watch(self, rows: Rows, start: int, stop: int, scores: Floats) -> int:
         while True:
             taken = direct(watch.watch)(self.table, *rows, start, stop, scores)
+            self.armed = self.steps >= watch.WARM_UP
             if taken > start and (taken == stop or scores[taken - 1] >= 1):
                 return taken
             self._care()
@@ -212,6 +210,7 @@ class TableModel(Model):
         self.vocabulary, self.slot_of = Vocabulary(state["symbols"]), dict(state["slots"])
         parts = {name: part.view(getattr(self.table, name).dtype) for name, part in state["table"].items()}
         self._use(table_of(parts, *state["room"], rewards=self.rewards))
+        self.armed = self.steps >= watch.WARM_UP
 
 
 def _as_bytes(records: Records) -> NDArray[np.uint8]:

@@ -34,6 +34,8 @@ class SequenceModel(TableModel):
     def watch_one(
         self, state: Any, action: Any, reward: Any, next_state: Any, terminated: bool, truncated: bool, probing: bool
     ) -> float | None:
+        if not self.armed:
+            return None
         try:
             code = self.vocabulary.codes[state if self._of_states else action]
         except (KeyError, TypeError):

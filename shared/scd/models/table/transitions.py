@@ -29,6 +29,8 @@ class TransitionModel(TableModel):
     def watch_one(
         self, state: Any, action: Any, reward: Any, next_state: Any, terminated: bool, truncated: bool, probing: bool
     ) -> float | None:
+        if not self.armed:
+            return None
         if reward is not None and not (type(reward) in _REWARD_TYPES and abs(float(reward)) <= MAX_MAGNITUDE):
             return None
         codes = self.vocabulary.codes
