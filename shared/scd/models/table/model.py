@@ -94,11 +94,14 @@ class TableModel(Model):
     def watch(self, rows: Rows, start: int, stop: int, scores: Floats) -> int:
         while True:
             taken = direct(watch.watch)(self.table, *rows, start, stop, scores)
-            self.armed = self.steps >= watch.WARM_UP
+            self._arm_if_warm()
             if taken > start and (taken == stop or scores[taken - 1] >= 1):
                 return taken
             self._care()
             start = taken
+
+    def _arm_if_warm(self) -> None:
+        self.armed = self.steps >= watch.WARM_UP
 
     def _watch_step(self, *arguments: Any) -> float:
         """Compiles the kernel, and puts its entry point in this method's place."""
@@ -210,7 +213,7 @@ class TableModel(Model):
         self.vocabulary, self.slot_of = Vocabulary(state["symbols"]), dict(state["slots"])
         parts = {name: part.view(getattr(self.table, name).dtype) for name, part in state["table"].items()}
         self._use(table_of(parts, *state["room"], rewards=self.rewards))
-        self.armed = self.steps >= watch.WARM_UP
+        self._arm_if_warm()
 
 
 def _as_bytes(records: Records) -> NDArray[np.uint8]:

@@ -34,14 +34,14 @@ class SequenceModel(TableModel):
     def watch_one(
         self, state: Any, action: Any, reward: Any, next_state: Any, terminated: bool, truncated: bool, probing: bool
     ) -> float | None:
-        if not self.armed:
-            return None
         try:
             code = self.vocabulary.codes[state if self._of_states else action]
         except (KeyError, TypeError):
             return None
         flags = flags_of(terminated, truncated, probing) if terminated or truncated or probing else 0
         score = self._watch_step(self.table, 0, code, 0, 0.0, flags)
+        if not self.armed:
+            self._arm_if_warm()
         return score if score >= 0.0 else None
 
     def describe(self, key: int) -> dict[str, Any]:

@@ -29,8 +29,6 @@ class TransitionModel(TableModel):
     def watch_one(
         self, state: Any, action: Any, reward: Any, next_state: Any, terminated: bool, truncated: bool, probing: bool
     ) -> float | None:
-        if not self.armed:
-            return None
         if reward is not None and not (type(reward) in _REWARD_TYPES and abs(float(reward)) <= MAX_MAGNITUDE):
             return None
         codes = self.vocabulary.codes
@@ -40,6 +38,8 @@ class TransitionModel(TableModel):
             return None
         flags = flags_of(terminated, truncated, probing) if terminated or truncated or probing else 0
         score = self._watch_step(self.table, *step, reward or 0.0, flags)
+        if not self.armed:
+            self._arm_if_warm()
         return score if score >= 0.0 else None
 
     def describe(self, key: int) -> dict[str, Any]:
