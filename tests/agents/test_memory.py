@@ -14,6 +14,7 @@ from scd_client.agents.memory import ContextMemory
 from scd_client.learners.base import Learner
 
 NEW, KNOWN, PARTIAL, WITHDRAWN = Verdict.NEW_CONTEXT, Verdict.KNOWN_CONTEXT, Verdict.PARTIAL_CHANGE, Verdict.NO_CHANGE
+MERGED = Verdict.NO_CHANGE
 DOOR, WALL = [{"state": 1, "action": 0}], [{"state": 2, "action": 0}]
 
 
@@ -124,6 +125,29 @@ def test_a_retired_context_stays_gone(two_contexts):
     assert two_contexts.taught() == {1: span(40, 90)}
     two_contexts.hear(NEW, 2, 80, retired=[1]).hear(NEW, 2, 82, revised=True)
     assert two_contexts.taught() == {2: span(82, 90)}
+
+
+def test_the_active_context_merges_into_an_older_one_which_loses_no_step(two_contexts):
+    two_contexts.hear(NEW, 2, 80).until(110).hear(MERGED, 0, 109, retired=[2]).until(120)
+    assert two_contexts.taught() == {0: span(0, 40) + span(80, 120), 1: span(40, 80)}
+    two_contexts.memory.prefer(None)
+    two_contexts.hear(KNOWN, 1, 115)
+    assert two_contexts.taught() == {0: span(0, 40) + span(80, 115), 1: span(40, 80) + span(115, 120)}
+
+
+def test_a_merge_into_the_context_that_was_left_joins_both_visits(two_contexts):
+    assert two_contexts.hear(MERGED, 0, 89, retired=[1]).until(100).taught() == {0: span(0, 100)}
+
+
+def test_a_merge_takes_away_a_preferred_candidate(two_contexts):
+    two_contexts.hear(PARTIAL, 2, 80, base=1, region=DOOR).memory.prefer(0)
+    two_contexts.hear(MERGED, 2, 89, retired=[0])
+    assert two_contexts.taught() == {1: span(40, 80), 2: [*span(40, 80), DOOR, *span(80, 90)]}
+
+
+def test_a_merge_into_a_context_that_was_never_met_keeps_the_learner():
+    story = Story(context=3, steps=1000).until(1010).hear(MERGED, 1, 1009, retired=[3]).until(1020)
+    assert story.taught() == {1: span(1000, 1020)}
 
 
 def test_a_preferred_candidate_is_only_borrowed(two_contexts):

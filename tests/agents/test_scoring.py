@@ -30,6 +30,16 @@ def test_a_chain_is_timed_by_its_first_event_and_judged_by_its_last():
     assert right_context_share(run) == pytest.approx(260 / 300)
 
 
+def test_a_merge_is_no_alarm_and_puts_the_agent_on_the_merged_context():
+    run = run_with(
+        Event(1, NEW, 100, 100, 1, 0),
+        Event(2, NEW, 200, 200, 2, 1),
+        Event(3, Verdict.NO_CHANGE, 230, 230, 0, 2, retired=[2]),
+    )
+    assert detection(run) == {"right_verdicts": 0.5, "median_delay": 0, "false_alarms": 0, "contexts": 2}
+    assert right_context_share(run) == pytest.approx(270 / 300)
+
+
 def test_a_return_to_the_wrong_context_is_wrong():
     run = run_with(Event(1, NEW, 50, 50, 1, 0), Event(2, NEW, 100, 100, 2, 1), Event(3, KNOWN, 200, 200, 1, 2))
     assert detection(run)["right_verdicts"] == 0.5

@@ -15,6 +15,11 @@ L = TypeVar("L", bound=Learner)
 _MOST_CHECKPOINTS = 8
 
 
+def is_merge(event: Event) -> bool:
+    """Whether the event only says that the contexts in `retired` have proved to be others. That is no alarm."""
+    return event.verdict == Verdict.NO_CHANGE and event.revises is None
+
+
 @dataclass
 class _Visit(Generic[L]):
     """A stay in one context, with what it takes to undo it in whole or in part."""
@@ -91,6 +96,9 @@ class ContextMemory(Generic[L]):
             return
         self.events.append(event)
         self._retired.update(event.retired)
+        if is_merge(event):
+            self._merge_into(event.context)
+            return
         if event.revises is not None and self._left is not None:
             self._undo_visit()
         elif event.verdict != Verdict.NO_CHANGE or event.context != self.context:
@@ -111,6 +119,19 @@ class ContextMemory(Generic[L]):
             event = replace(event, verdict=Verdict.KNOWN_CONTEXT, context=candidate)
         self._undo_visit()
         self._enter(event)
+
+    def _merge_into(self, context: int) -> None:
+        """The learner of `context` is taught this visit's steps. If it has none, the active one takes its number."""
+        stored = context in self.learners
+        if not stored:
+            self.prefer(None)
+        if self._verdict is not None and self._verdict.context != context:
+            self._verdict = replace(self._verdict, verdict=Verdict.KNOWN_CONTEXT, context=context)
+        if stored:
+            self.prefer(None)
+        else:
+            self.learners[context], self._visit.context = self.active, context
+        self._drop_retired()
 
     def _undo_visit(self) -> None:
         if self._visit.before is None:

@@ -14,6 +14,7 @@ from rich.table import Table
 
 from scd.verdicts import Event, Verdict
 from scd_client.agents.loop import Agent, Run
+from scd_client.agents.memory import is_merge
 from scd_client.experiments.scoring import answers, detection, world_name
 from scd_client.experiments.summary import Estimate
 
@@ -79,6 +80,8 @@ def narrate(agent: Agent, seed: int) -> Run:
 
 
 def _verdict(event: Event) -> str:
+    if is_merge(event):
+        return f"merged away {', '.join(map(str, event.retired))}; in {event.context}"
     base = "" if event.base is None or event.verdict != Verdict.PARTIAL_CHANGE else f" of {event.base}"
     return f"{'' if event.revises is None else '  revised: '}{event.verdict} {event.context}{base}"
 

@@ -29,6 +29,7 @@ def world_name(context: int) -> str:
 
 
 def chains(events: list[Event]) -> list[list[Event]]:
+    """Each alarm with its revisions. A merge is neither."""
     found: list[list[Event]] = []
     for event in events:
         if event.revises is not None and found:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import Any
 
 import gymnasium as gym
 
 from scd.steps import PROBING, TERMINATED, Batch
 from scd.verdicts import Verdict
-from scd_client.agents.memory import ContextMemory, L
+from scd_client.agents.memory import ContextMemory, L, is_merge
 from scd_client.agents.sources import AnyDetector, Memory, Verdicts
 from scd_client.grid.learners import PrioritizedSweeping
 from scd_client.grid.verdicts import hidden_shortcut
@@ -68,7 +69,7 @@ class Probing(Verdicts):
 
     def hear(self, memory: Memory, steps: Batch) -> None:
         super().hear(memory, steps)
-        for event in self.report.events:
+        for event in filterfalse(is_merge, self.report.events):
             self._open = event.verdict in (Verdict.NEW_CONTEXT, Verdict.PARTIAL_CHANGE)
             self._quiet_episodes, self._shorter = 0, []
             if event.revises is None:

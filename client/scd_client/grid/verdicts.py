@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from scd.steps import Batch
+from scd_client.agents.memory import is_merge
 from scd_client.agents.sources import AnyDetector, Memory, Verdicts
 from scd_client.grid.kernels.model import NONE
 from scd_client.grid.learners import PrioritizedSweeping
@@ -67,8 +68,8 @@ class Curious(Verdicts):
     def hear(self, memory: Memory, steps: Batch) -> None:
         super().hear(memory, steps)
         report = self.report
-        if report.events:
-            self._changes += [self._episode for event in report.events if event.revises is None]
+        if events := [event for event in report.events if not is_merge(event)]:
+            self._changes += [self._episode for event in events if event.revises is None]
             self._tried_at, self._next_look = self._episode, self._episode + _SETTLING_EPISODES
         elif report.score >= _SUSPICIOUS and isinstance(memory.active, PrioritizedSweeping):
             # In a young stream one contradiction may not be enough, and the learner would never make that move again.
