@@ -20,3 +20,8 @@ def require(program):
 
 def missing(reason):
     (pytest.fail if os.environ.get("SCD_REQUIRE_ALL") == "1" else pytest.skip)(reason)
+
+
+def bound_by_permissions(*command):
+    """The command, such that read-only files are so even for root."""
+    return [require("setpriv"), "--bounding-set=-dac_override", *command] if os.geteuid() == 0 else list(command)
