@@ -22,7 +22,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench $(if $(filter sb3,$(or $(ONLY),sb3)),$(VENV)/.sb3)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 lock: $(BIN)/python
@@ -36,6 +36,12 @@ $(BIN)/python:
 $(VENV)/.base: pyproject.toml requirements.lock | $(BIN)/python
 	@echo "Installing SCD into $(VENV)"
 	$(INSTALL) .
+	@touch $@
+
+# Kept out of the lock, as PyTorch is large and lags behind the newest Python.
+$(VENV)/.sb3: $(VENV)/.dev
+	$(INSTALL) ".[sb3]" torch==2.13.0 stable-baselines3==2.9.2
+	$(BIN)/python -c "import scd_client.sb3"
 	@touch $@
 
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python
