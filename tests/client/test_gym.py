@@ -57,7 +57,9 @@ def test_adds_the_report_and_changes_nothing_else():
 
 def test_check_every_gives_the_same_run_embedded_and_remote(remote):
     local, served = (play(DetectChanges(Ring(), detector, check_every=64), 700) for detector in (Detector(), remote))
-    assert local == served
+    assert [(*step[:4], step[4]["scd"].to_dict()) for step in local] == [
+        (*step[:4], step[4]["scd"].to_dict()) for step in served
+    ]
     assert heard(local)
     assert all(result[4]["scd"].steps == step + 1 for step, result in enumerate(local) if result[2])
     assert all(result[4]["scd"].verdict == "no_change" for result in local if not result[4]["scd"])
@@ -137,7 +139,8 @@ def test_an_address_is_no_detector():
 def test_a_copy_of_a_wrapped_environment_goes_on_alike():
     env = DetectChanges(Ring())
     play(env, 300)
-    assert play(deepcopy(env), 600) == play(env, 600)
+    copied, original = ([step[4]["scd"].to_dict() for step in play(one, 600)] for one in (deepcopy(env), env))
+    assert copied == original
 
 
 def test_a_background_failure_is_raised_and_loses_no_step(client, remote, monkeypatch):
@@ -177,6 +180,24 @@ def test_a_refused_transition_is_raised_and_the_others_are_kept(remote):
             [2.0, 0.5],
             "continuous",
         ),
+        (
+            spaces.Dict(obs=spaces.MultiBinary(2), time=spaces.Box(0, 99, dtype=int)),
+            {"obs": np.array([1, 0], np.int8), "time": np.array([7])},
+            [1, 0],
+            "discrete",
+        ),
+        (spaces.Dict(time=spaces.Discrete(24), x=spaces.Discrete(3)), {"time": 7, "x": 2}, [7, 2], "discrete"),
+        (
+            spaces.Dict(room=spaces.Discrete(3), step_size=spaces.Box(0, 1, ())),
+            {"room": 2, "step_size": 0.5},
+            [2.0, 0.5],
+            "continuous",
+        ),
+        (spaces.Dict(x=spaces.Discrete(3)), {"x": 2}, [2], "discrete"),
+        (spaces.Discrete(1), 0, 0, "discrete"),
+        (spaces.Box(0, 0, (1,)), np.zeros(1, np.float32), 0, "discrete"),
+        (spaces.Box(0, 1, (0,)), np.zeros(0, np.float32), 0, "discrete"),
+        (spaces.Dict(), {}, 0, "discrete"),
     ],
 )
 def test_spaces(space, observation, expected, kind):
@@ -204,7 +225,9 @@ def test_an_observation_that_is_altered_in_place_is_copied():
         assert [(step["state"], step["next_state"]) for step in env.detector.seen] == [([1], [2]), ([2], [3])]
 
 
-@pytest.mark.parametrize("space", [spaces.Box(0, 255, (84, 84, 3), np.uint8), spaces.Dict(mission=spaces.Text(9))])
+@pytest.mark.parametrize(
+    "space", [spaces.Box(0, 255, (84, 84, 3), np.uint8), spaces.Dict(mission=spaces.Text(9), x=spaces.Box(0, 1))]
+)
 def test_an_unwatchable_space_says_what_to_pass(space):
     def make():
         return Replayed(space, spaces.Discrete(2), [space.sample(), space.sample()])

@@ -13,7 +13,8 @@ import numpy as np
 import scd
 from scd.columns import describe
 from scd.errors import InvalidInput
-from scd.verdicts import Event, Report, Verdict
+from scd.verdicts import Event, Report
+from scd_client.gym.reports import step_report
 from scd_client.remote.asynchronous import AsyncRemoteDetector
 from scd_client.remote.blocking import RemoteDetector
 
@@ -58,7 +59,7 @@ class Feed:
         self._outgoing: dict[str, Any] = {}
         """Kept until the detector has taken it, so that a failure loses nothing and the resend is the same batch."""
         self._unheard: list[Event] = []
-        self.quiet = detector.report()
+        self.quiet = step_report(detector.report(), [])
         """The latest report, less its events."""
 
     def add(self, entry: Entry, count: int, ends_episode: bool = False) -> None:
@@ -89,11 +90,11 @@ class Feed:
         if not self._unheard:
             return self.quiet
         events, self._unheard = self._unheard, []
-        return _restated(self.quiet, events)
+        return step_report(self.quiet, events)
 
     def record(self, report: Report) -> None:
         self._unheard += report.events
-        self.quiet = _restated(report, []) if report else report
+        self.quiet = step_report(report, [])
 
     def _send(self) -> None:
         if not self._outgoing:
@@ -196,8 +197,3 @@ class BackgroundFeed(Feed):
 
     def _log_failure(self) -> None:
         logging.getLogger("scd").error("scd: the last steps were not sent: %s", self._failure)
-
-
-def _restated(report: Report, events: list[Event]) -> Report:
-    verdict = events[-1].verdict if events else Verdict.NO_CHANGE
-    return Report(verdict, report.context, report.steps, report.score, report.armed, report.candidates, events)

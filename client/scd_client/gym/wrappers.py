@@ -1,15 +1,17 @@
 """The wrappers for one environment and for a vector of them."""
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
-from scd.errors import InvalidInput
-from scd.verdicts import Report
+from scd import Detector, InvalidInput, Report
 from scd_client.gym.feed import Feed, open_feed
 from scd_client.gym.parallel import ParallelTransitions
+from scd_client.gym.reports import vector_info
 from scd_client.gym.spaces import Summary, encoder
 from scd_client.remote.blocking import RemoteDetector
 
@@ -37,7 +39,7 @@ class _Reporting:
             self.env.close(**options)
 
 
-class DetectChanges(_Reporting, gymnasium.Wrapper[Any, Any, Any, Any]):
+class DetectChanges(_Reporting, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Sends every transition to `detector`, and adds the latest report to `info["scd"]`.
 
     Each event is in the report of exactly one `step`, so `if info["scd"]:` is true once per verdict.
@@ -47,6 +49,7 @@ class DetectChanges(_Reporting, gymnasium.Wrapper[Any, Any, Any, Any]):
         Left out, an embedded detector answers every step and a remote one is fed in the background.
     state, action: functions that give what to watch of an observation or action, in place of all its numbers.
     rewards: whether rewards are watched.
+    settings: for the new detector, where none is passed. `env.spec` records them in place of the detector.
     """
 
     def __init__(
@@ -58,9 +61,14 @@ class DetectChanges(_Reporting, gymnasium.Wrapper[Any, Any, Any, Any]):
         state: Summary | None = None,
         action: Summary | None = None,
         rewards: bool = True,
+        settings: dict[str, Any] | None = None,
     ) -> None:
         if isinstance(env, VectorEnv):
             raise InvalidInput("is a vector environment; wrap it in VectorDetectChanges", "env")
+        if settings is not None:
+            if detector is not None:
+                raise InvalidInput("cannot go with a detector, which has its own", "settings")
+            detector = Detector(**settings)
         gymnasium.Wrapper.__init__(self, env)
         self._encode_state = encoder(env.observation_space, state, "state").one
         self._encode_action = encoder(env.action_space, action, "action").one
@@ -69,6 +77,8 @@ class DetectChanges(_Reporting, gymnasium.Wrapper[Any, Any, Any, Any]):
         self._steps_directly = self._feed.check_every == 1 and not isinstance(detector, RemoteDetector)
         self._state: Any = None
         self._autoresets, self._reset_is_due = _autoresets(env), False
+        options = {"check_every": check_every, "state": state, "action": action, "rewards": rewards}
+        RecordConstructorArgs.__init__(self, **options, settings=asdict(self.detector.settings), _disable_deepcopy=True)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -122,7 +132,9 @@ class VectorDetectChanges(_Reporting, VectorWrapper):
         spaces = env.single_observation_space, env.single_action_space
         self._transitions = ParallelTransitions(*spaces, env.num_envs, detector, check_every, state, action, rewards)
         self._feed = self._transitions.feed
-        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        # Before Gymnasium 1.4, all vectors of one world share their `metadata`, and the last one made sets its mode.
+        stated = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", stated))
         self._running = np.ones(env.num_envs, bool)
         """False for copies whose next step is only a reset."""
 
@@ -130,10 +142,10 @@ class VectorDetectChanges(_Reporting, VectorWrapper):
         mask = (options or {}).get("reset_mask", True)  # read first, as the environment removes it
         observations, info = self.env.reset(seed=seed, options=options)
         if not isinstance(info, dict):
-            raise InvalidInput("VectorDetectChanges needs a dictionary as info, and so cannot go with DictInfoToList")
+            raise InvalidInput("VectorDetectChanges needs a dictionary as info; put DictInfoToList outside it")
         self._running |= mask
         self._transitions.start_from(observations)
-        return observations, {**info, "scd": self._feed.quiet}
+        return observations, info | vector_info(self._feed.quiet, self.num_envs)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         taken = self._transitions.encode_actions(actions)
@@ -144,4 +156,4 @@ class VectorDetectChanges(_Reporting, VectorWrapper):
         elif self._mode is AutoresetMode.SAME_STEP:
             final = {index: info["final_obs"][index] for index in np.flatnonzero(ended).tolist()}
         self._transitions.add(taken, observations, rewards, terminated, truncated, final, real)
-        return observations, rewards, terminated, truncated, {**info, "scd": self._feed.take()}
+        return observations, rewards, terminated, truncated, info | vector_info(self._feed.take(), self.num_envs)
