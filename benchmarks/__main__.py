@@ -16,6 +16,7 @@ NAMES = [
     "clients",
     "files",
     "pendulum",
+    "sb3",
     "grid",
     "scale",
     "faults",

@@ -1,14 +1,17 @@
-"""The callback, against Stable-Baselines3 itself. It needs the `sb3` extra, so the default run skips it."""
+"""What the callback sends, under Stable-Baselines3 itself."""
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.wrappers import TransformObservation
 
 from tests.client.worlds import Ring, Witness
 
 sb3 = pytest.importorskip("stable_baselines3", reason="needs the sb3 extra")
 
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize  # noqa: E402
+from stable_baselines3.common.callbacks import EvalCallback  # noqa: E402
+from stable_baselines3.common.env_util import make_vec_env  # noqa: E402
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize  # noqa: E402
 
 from scd_client.sb3 import DetectChangesCallback  # noqa: E402
 
@@ -50,8 +53,25 @@ def test_sends_what_the_environment_saw(algorithm, options, normalised):
     np.testing.assert_allclose([np.hstack(list(step.values())) for step in callback.detector.seen], log, atol=1e-5)
 
 
-def test_an_ending_that_normalisation_clipped_is_left_out():
-    log, callback = [], DetectChangesCallback(Witness())
-    env = VecNormalize(DummyVecEnv([lambda: Logged(log)]), clip_obs=0.01)
-    sb3.A2C("MlpPolicy", env, seed=0).learn(40, callback)
-    assert (len(log), callback.detector.steps) == (40, 38)
+@pytest.mark.parametrize("stacked", [False, True])
+@pytest.mark.parametrize("keyed", [False, True])
+def test_endings_are_exact_whatever_normalising_and_stacking_do_to_them(keyed, stacked):
+    world, box = Ring(), gym.spaces.Box(0, 11, (1,), int)
+    if keyed:
+        seen = TransformObservation(world, lambda state: {"at": np.array([state])}, gym.spaces.Dict(at=box))
+    else:
+        seen = TransformObservation(world, lambda state: np.array([state]), box)
+    env = VecNormalize(DummyVecEnv([lambda: gym.wrappers.TimeLimit(seen, 9)]), clip_obs=1)
+    callback = DetectChangesCallback(Witness())
+    policy = "MultiInputPolicy" if keyed else "MlpPolicy"
+    sb3.A2C(policy, VecFrameStack(env, 3) if stacked else env, n_steps=100, seed=0).learn(200, callback)
+    assert callback.detector.moves() == [([state], action, [reached]) for state, action, reached in world.log]
+
+
+def test_goes_with_evaluation_and_saving_under_normalisation(tmp_path):
+    env, other = (VecNormalize(make_vec_env("CartPole-v1", seed=0)) for _ in range(2))
+    callback = DetectChangesCallback()
+    sb3.A2C("MlpPolicy", env, seed=0).learn(40, [EvalCallback(other, n_eval_episodes=1, eval_freq=20), callback])
+    env.save(tmp_path / "statistics")
+    assert callback.detector.steps == 40
+    assert VecNormalize.load(tmp_path / "statistics", other.venv).obs_rms.count == env.obs_rms.count
