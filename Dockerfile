@@ -13,9 +13,11 @@ COPY --from=build /opt/scd /opt/scd
 RUN useradd --uid 10001 --create-home scd && install -d -o scd -g scd /data /token /secret /kernels
 USER scd
 WORKDIR /home/scd
+# Kernels are compiled for any processor of this architecture, as the image may run far from where it was built.
 ENV PATH=/opt/scd/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     NUMBA_CACHE_DIR=/kernels \
+    NUMBA_CPU_NAME=generic \
     SCD_HOST=0.0.0.0 \
     SCD_PORT=8000 \
     SCD_DB=/data/scd.db \
@@ -27,5 +29,5 @@ RUN scd compile \
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=5s --timeout=5s --start-period=30s \
-    CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', os.environ['SCD_PORT']); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
+    CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', os.environ['SCD_PORT']); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
 CMD ["scd", "serve"]

@@ -25,7 +25,7 @@ from pydantic import BaseModel
 
 from scd_server.process import ServerProcess, free_port, is_listening
 
-CASES = [(1, 1, 0.67), (1, 10_000, 0.67), (32, 1, 1.0), (32, 100, None)]
+CASES = [(1, 1, 0.5), (1, 10_000, 0.5), (32, 1, 1.5), (32, 100, 1.5)]
 """Writers, steps a batch, and the least ratio wanted to the bare route."""
 
 
@@ -148,8 +148,7 @@ def main(rounds=9):
             ours, bare, tuned = np.median(rates, axis=0)
             to_bare, to_tuned = (median(rates[:, 0] / rates[:, peer]) for peer in (1, 2))
             print(
-                f"{writers:7} {steps:7} {ours:7.0f} {bare:7.0f} {to_bare:6.2f} {target or '':>6}"
-                f" {tuned:7.0f} {to_tuned:6.2f}",
+                f"{writers:7} {steps:7} {ours:7.0f} {bare:7.0f} {to_bare:6.2f} {target:6} {tuned:7.0f} {to_tuned:6.2f}",
                 flush=True,
             )
 

@@ -1,4 +1,4 @@
-"""A server under many streams, a long stream and a heavy request. Reads memory and time from /proc, so Linux only.
+"""A server under many streams, long and large ones, and heavy requests. Reads /proc, so Linux only.
 
 python -m benchmarks.scale
 """
@@ -10,6 +10,7 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -19,12 +20,16 @@ from benchmarks.http import recurring_actions
 from scd_server.process import ServerProcess
 
 
-def send(server, name, body):
+def post(server, path, body):
     with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
-        connection.request("POST", f"/v1/streams/{name}/steps", body, {"Content-Type": "application/json"})
+        connection.request("POST", path, body, {"Content-Type": "application/json"})
         response = connection.getresponse()
-        reply = response.read()
-    assert response.status == 200, reply
+        return response.status, response.read()
+
+
+def send(server, name, body):
+    status, reply = post(server, f"/v1/streams/{name}/steps", body)
+    assert status == 200, reply
     return msgspec.json.decode(reply)
 
 
@@ -103,9 +108,41 @@ def heavy_request():
         )
 
 
+def one_off_states(start, stop):
+    states = np.arange(start, stop)
+    return encoded(states=states, actions=states % 4, next_states=states + 1)
+
+
+def two_large_streams(states=300_000, batch=50_000):
+    with ServerProcess(env={"SCD_LOG_LEVEL": "warning"}) as server:
+        for name, start in product("ab", range(0, states, batch)):
+            send(server, name, one_off_states(start, start + batch))
+        waits = []
+        for step, name in product(range(states, states + 10), "ab"):
+            sent = time.perf_counter()
+            send(server, name, one_off_states(step, step + 1))
+            waits.append(1000 * (time.perf_counter() - sent))
+        print(
+            f"Two streams of {states:,} one-off states, in turns: {np.median(waits):.1f} ms a step in the median, "
+            f"peak {megabytes(server, 'VmHWM'):.0f} MB"
+        )
+
+
+def greedy_request():
+    body = one_off_states(0, 1_000_000)
+    with ServerProcess(env={"SCD_LOG_LEVEL": "warning"}) as server:
+        status, _ = post(server, "/v1/detect", body)
+        print(
+            f"/v1/detect on {len(body) / 2**20:.0f} MiB of one-off states: status {status}, "
+            f"peak {megabytes(server, 'VmHWM'):.0f} MB, then {megabytes(server, 'VmRSS'):.0f} MB"
+        )
+
+
 def main(streams=10_000, steps=10_000_000):
     long_stream(steps)
     heavy_request()
+    two_large_streams()
+    greedy_request()
     many_streams(streams)
 
 

@@ -2,9 +2,14 @@
 
 import os
 import shutil
+import subprocess
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+
+from scd_server.process import is_listening
 
 
 def find(program):
@@ -20,6 +25,27 @@ def require(program):
 
 def missing(reason):
     (pytest.fail if os.environ.get("SCD_REQUIRE_ALL") == "1" else pytest.skip)(reason)
+
+
+@contextmanager
+def serving(command, port, **options):
+    """Runs a program until the block ends, which begins once it listens."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            while not is_listening(port):
+                assert process.poll() is None, f"{command[0]} did not start"
+                time.sleep(0.01)
+            yield
+        finally:
+            process.terminate()
+
+
+def nginx_command(folder, site):
+    """nginx with its default settings, save that its files are in `folder`."""
+    scratch = "".join(f"{use}_temp_path {use};" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    main = "daemon off; master_process off; pid nginx.pid; events {}"
+    (folder / "nginx.conf").write_text(f"{main} http {{ access_log off; {scratch} {site} }}")
+    return [require("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
 
 
 def bound_by_permissions(*command):

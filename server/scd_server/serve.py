@@ -13,8 +13,10 @@ from platformdirs import user_config_path
 from scd.errors import ScdError
 from scd_server.api.app import create_app
 from scd_server.api.gate import is_loopback
+from scd_server.compilers import compile_in_helpers
 from scd_server.kernels import load_models
 from scd_server.store.database import Database
+from scd_server.store.versions import set_up
 from scd_server.tokens import checked_token, token_in
 
 log = logging.getLogger("scd")
@@ -28,8 +30,9 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(log_level.upper())
     token = _token(host, token, token_file)
-    listener = _bind(host, port)
-    database = Database(db)
+    listener = bind(host, port)
+    database = Database(db, create=True)
+    set_up(database)
     config = uvicorn.Config(
         create_app(database, token, memory_mb * 2**20),
         log_config=None,
@@ -42,9 +45,11 @@ def serve(
     )
     config.load()
     load_models()
+    compile_in_helpers()
     # A light request needs the GIL a dozen times, and would wait 5 ms for each behind a heavy one.
     sys.setswitchinterval(0.001)
     gc.freeze()
+    gc.set_threshold(10_000)  # a few dozen waiting requests would pass the usual 700 objects again and again
     listener.listen()
     address = f"[{host}]" if ":" in host else host
     log.info("serving http://%s:%d from %s", address, listener.getsockname()[1], database.backend.label)
@@ -70,8 +75,9 @@ def _token(host: str, token: str | None, file: Path | None) -> str | None:
     return token
 
 
-def _bind(host: str, port: int) -> socket.socket:
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+def bind(host: str, port: int) -> socket.socket:
+    # asyncio sets TCP_NODELAY only on sockets that name their protocol.
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, sys.platform != "win32")
     try:
         listener.bind((host, port))

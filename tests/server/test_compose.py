@@ -17,7 +17,7 @@ import pytest
 
 from scd_server.process import free_port, is_listening
 from tests.postgres import Postgres
-from tests.programs import find, missing, require
+from tests.programs import find, missing, nginx_command, require
 from tests.server.support import ACTIONS, embedded_events, error_of, post
 
 ROOT = Path(__file__).parents[2]
@@ -94,6 +94,18 @@ def test_ports_are_published_on_loopback_only_and_the_image_is_not_root(services
     assert re.findall("^USER (.*)", DOCKERFILE, re.MULTILINE) == ["scd"]
 
 
+def test_the_images_kernels_fit_another_processor(tmp_path):
+    env = os.environ | dict(re.findall(r"(NUMBA_\w+)=(\S+)", DOCKERFILE)) | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    program = (
+        "import llvmlite.binding as llvm, sys; llvm.get_host_cpu_name = lambda: sys.argv[1];"
+        "from scd_server.kernels import _start_numba as kernel; kernel(); print(len(kernel.stats.cache_hits))"
+    )
+
+    hits = [subprocess.check_output([sys.executable, "-c", program, name], env=env) for name in ("", "x86-64")]
+
+    assert list(map(int, hits)) == [0, 1]
+
+
 def test_the_default_services_run_a_server_and_two_agents(services, tmp_path):
     assert {name for name, item in services.items() if "profiles" not in item} == {
         "server",
@@ -118,7 +130,7 @@ def test_the_default_services_run_a_server_and_two_agents(services, tmp_path):
 
 
 def test_the_replicas_profile_outlives_a_replica(services, tmp_path):
-    nginx, _ = require("nginx"), require("initdb")
+    require("initdb")
     with Containers(services, tmp_path) as containers:
         assert containers.run("password").wait() == 0
         password = Path(containers.local("postgres", services["postgres"]["environment"]["POSTGRES_PASSWORD_FILE"]))
@@ -131,9 +143,7 @@ def test_the_replicas_profile_outlives_a_replica(services, tmp_path):
         site = site.replace(
             f"listen {services['nginx']['ports'][0]['target']}", f"listen 127.0.0.1:{containers.ports['nginx']}"
         )
-        scratch = "".join(f"{use}_temp_path {use};" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-        (tmp_path / "nginx.conf").write_text(f"daemon off; pid nginx.pid; events {{}} http {{ {scratch} {site} }}")
-        containers.spawn([nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
+        containers.spawn(nginx_command(tmp_path, site))
         for name in ("replica-1", "replica-2", "nginx"):
             containers.await_health(name)
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from scd_server.process import ServerProcess, is_listening
+from scd_server.streams import replay
 from tests.postgres import PASSWORD
-from tests.server.support import ACTIONS, client_of, embedded_events, error_of, post
+from tests.server.support import ACTIONS, Replica, client_of, embedded_events, error_of, post
 
 PATH = "/v1/streams/s"
 
@@ -79,7 +80,7 @@ def test_a_lost_postgres_is_a_503_and_the_stream_carries_on(postgres):
         try:
             error_of(http.post(f"{PATH}/steps", json={"actions": [9] * 200}), 503, "unavailable")
             error_of(http.get(PATH), 503, "unavailable")
-            assert http.get("/healthz").status_code == 200
+            assert [http.get(check).status_code for check in ("/healthz", "/readyz")] == [200, 503]
         finally:
             postgres.start()
         post(http, PATH, 500, 700).raise_for_status()
@@ -91,14 +92,15 @@ def test_a_lost_postgres_is_a_503_and_the_stream_carries_on(postgres):
         assert PASSWORD not in server.log()
 
 
-def test_a_first_compile_stalls_no_other_request(tmp_path):
-    with ServerProcess(env={"NUMBA_CACHE_DIR": str(tmp_path)}) as server, client_of(server) as http:
-        body = json.dumps({"actions": ACTIONS})
-        head = "POST /v1/streams/cold/steps HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-        with socket.create_connection(("127.0.0.1", server.port)) as compiling:
-            compiling.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
-            for number in range(5):
-                assert http.put(f"/v1/streams/{number}").status_code == 201
+def test_a_long_replay_is_logged_and_a_read_saves_it(tmp_path, monkeypatch, caplog):
+    with Replica(db := str(tmp_path / "scd.db")) as replica:
+        replica.send_actions("s")
+        replica.sql("DELETE FROM snapshots")  # as good as those of another version
+    monkeypatch.setattr(replay, "LONG_SECONDS", 0)
+    caplog.set_level("INFO", "scd")
 
-            assert http.get("/v1/streams/cold").status_code == 404, "its first batch should still be compiling"
-            server.kill()
+    for _ in range(2):
+        with Replica(db) as restarted:
+            assert len(restarted.contexts("s")) == 2
+
+    assert caplog.messages == ["stream 's': replaying steps 0 to 3600"]

@@ -60,6 +60,7 @@ def test_bad_steps_get_pythons_message_and_change_nothing(http, path, columns):
         (b'{"actions": [1], "offset": false}', 422, "invalid_input", "offset"),
         (b'{"actions": [1], "offset": NaN}', 422, "invalid_input", "offset"),
         (b'{"actions": [1], "writer": 7}', 422, "invalid_input", "writer"),
+        (b'{"actions": [1], "stream_id": "7"}', 422, "invalid_input", "stream_id"),
     ],
 )
 def test_bad_bodies(http, path, body, status, code, field):
@@ -85,6 +86,17 @@ def test_bad_bodies(http, path, body, status, code, field):
 )
 def test_bad_addresses(http, method, url, status, code, field):
     assert error_of(http.request(method, url), status, code)["field"] == field
+
+
+@pytest.mark.parametrize(
+    "settings", [{"kind": "vague"}, {"false_alarm_every": "1000"}, {"false_alarm_every": 9}, {"learner": 1}]
+)
+def test_bad_settings_get_pythons_message(http, path, settings):
+    with pytest.raises(InvalidInput) as raised:
+        Detector(**settings)
+
+    for reply in (http.put(path, json=settings), http.post("/v1/detect", json={"actions": [1], **settings})):
+        assert error_of(reply, 422, "invalid_input")["message"] == str(raised.value)
 
 
 def test_punctuation_inside_symbols_is_not_nesting(http):

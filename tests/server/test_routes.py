@@ -107,7 +107,7 @@ def test_a_deleted_stream_starts_afresh(http, path):
     for gone in (http.delete(path), *(http.get(path + part) for part in ("", "/events", "/contexts", "/scores"))):
         error_of(gone, 404, "unknown_stream")
     assert http.post(f"{path}/steps", json={"actions": ["other"]}).json()["steps"] == 1
-    assert http.get(path).json()["id"] > old["id"]
+    assert http.get(path).json()["id"] != old["id"]
     assert http.get(f"{path}/events").json()["events"] == []
 
 
@@ -163,6 +163,19 @@ def test_metrics_count_steps_and_name_no_stream(http, path):
     assert steps() == before + 25
     assert 'scd_request_seconds_count{route="append_steps",status="200"}' in http.get("/metrics").text
     assert path.rpartition("/")[2] not in http.get("/metrics").text
+
+
+def test_a_request_for_another_id_is_refused_and_makes_no_stream(http, path):
+    old = {"stream_id": http.put(path).json()["id"]}
+    assert http.post(f"{path}/steps", json={"actions": [1], **old}).json()["steps"] == 1
+    http.delete(path)
+    error_of(http.post(f"{path}/steps", json={"actions": [1], **old}), 404, "unknown_stream")
+    error_of(http.get(path), 404, "unknown_stream")
+    post(http, path, 0, 1)
+
+    error_of(http.post(f"{path}/steps", json={"actions": [1], **old}), 404, "unknown_stream")
+    for part in ("", "/events", "/contexts", "/scores"):
+        assert error_of(http.get(path + part, params=old), 404, "unknown_stream")["field"] == "stream_id"
 
 
 def test_the_dashboard_may_load_nothing_from_elsewhere(http):

@@ -15,7 +15,6 @@ from scd_client.cli import app
 from scd_server.errors import OffsetConflict
 from scd_server.process import free_port
 from scd_server.store import migrations, records, schema
-from scd_server.store.database import Database
 from tests.server.support import ACTIONS, Replica, embedded_events
 
 
@@ -27,13 +26,66 @@ def test_the_migrations_make_the_schema(db):
     scripts = ScriptDirectory(str(Path(migrations.__file__).parent))
 
     assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == schema.REVISIONS
-    with Database(db) as database, database.read() as connection:
+    with Replica(db) as replica, replica.database.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         assert compare_metadata(context, schema.metadata) == []
 
 
+def test_ids_differ_between_databases(tmp_path):
+    with Replica(str(tmp_path / "one.db")) as one, Replica(str(tmp_path / "other.db")) as other:
+        assert one.service.create("s", {})[0].id != other.service.create("s", {})[0].id
+
+
+def trace_sqlite(monkeypatch, before_each_statement):
+    def traced(*arguments, connect=sqlite3.connect, **options):
+        (connection := connect(*arguments, **options)).set_trace_callback(before_each_statement)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", traced)
+
+
+def test_sqlite_checkpoints_only_while_nobody_can_commit(tmp_path, monkeypatch):
+    file, connect, attempts = tmp_path / "scd.db", sqlite3.connect, []
+
+    def try_to_write(statement):
+        if "wal_checkpoint" in statement:
+            with closing(connect(file, timeout=0)) as rival:
+                try:
+                    attempts.append(rival.execute("BEGIN IMMEDIATE"))
+                except sqlite3.OperationalError as error:
+                    attempts.append(str(error))
+
+    trace_sqlite(monkeypatch, try_to_write)
+    with Replica(str(file)) as replica:
+        assert replica.sql("PRAGMA wal_autocheckpoint") == [(0,)]
+        replica.sql("CREATE TABLE filler (data)")
+        for _ in range(20):
+            replica.sql(f"INSERT INTO filler VALUES (zeroblob({2**20}))")
+
+        assert set(attempts) == {"database is locked"}
+        assert Path(f"{file}-wal").stat().st_size < 6 * 2**20
+
+
+def test_no_statement_needs_the_returning_of_sqlite_3_35(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3.dbapi2, "sqlite_version_info", (3, 34, 0))  # which SQLAlchemy goes by
+    trace_sqlite(monkeypatch, (seen := []).append)
+    with Replica(str(tmp_path / "scd.db")) as replica:
+        replica.send_actions("s", stop=900)
+        replica.delete("s")
+
+    assert seen
+    assert [statement for statement in seen if "RETURNING" in statement] == []
+
+
+def test_too_old_a_sqlite_is_refused_at_the_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+
+    with pytest.raises(ScdError, match=r"3\.24 or later"):
+        Replica(str(tmp_path / "scd.db"))
+
+
 def test_sqlite_syncs_every_commit_and_keeps_its_file_private(tmp_path):
-    with Database(str(tmp_path / "scd.db")) as database, database.write() as connection:
+    with Replica(str(tmp_path / "scd.db")) as replica, replica.database.write() as connection:
         pragmas = [connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("journal_mode", "synchronous")]
 
     assert pragmas == ["wal", 2]
@@ -54,7 +106,7 @@ def test_a_newer_or_foreign_database_is_refused_untouched(tmp_path, script, mess
     before = file.read_bytes()
 
     with pytest.raises(ScdError, match=message):
-        Database(str(file))
+        Replica(str(file))
     assert file.read_bytes() == before
 
 
@@ -65,13 +117,15 @@ def test_a_newer_or_foreign_database_is_refused_untouched(tmp_path, script, mess
         "postgresql://scd@127.0.0.1:{port}/scd?password=hunter2",
         "postgresql://scd:at@hunter2@127.0.0.1:{port}/scd",
         "postgresql://scd:hunter2",
+        "postgresql://127.0.0.1:hunter2/more@127.0.0.1:{port}/scd",
+        "postgresql://scd:hunter2%@127.0.0.1:{port}/scd",
         "mysql://scd:hunter2@127.0.0.1:{port}/scd",
         "host=127.0.0.1 password=hunter2",
     ],
 )
 def test_a_database_that_cannot_be_opened_is_one_line_without_its_password(target):
     with pytest.raises(ScdError) as raised:
-        Database(target.format(port=free_port()))
+        Replica(target.format(port=free_port()))
 
     assert "hunter2" not in str(raised.value)
     assert "\n" not in str(raised.value)
@@ -85,6 +139,7 @@ def test_a_backup_of_a_live_database_restores_and_carries_on(db, tmp_path, reque
         scd("trim", "--keep", 900, "--db", db)
         assert scd("backup", file, "--db", db) == "Streams copied: 1\n"
         replica.delete("s")
+    assert file.read_bytes()[18] == 1, "SQLite cannot read a file in WAL mode from read-only storage"
     scd("backup", restored, "--db", file)
 
     with Replica(restored) as replica:
@@ -123,7 +178,7 @@ def test_a_trimmed_stream_keeps_its_history_and_its_verdicts(db, monkeypatch):
         assert running.all_events("s") == embedded_events()
         detector = Detector()
         detector.update_many(actions=ACTIONS)
-        assert later.inspect("s", Detector.contexts) == detector.contexts()
+        assert later.contexts("s") == detector.contexts()
 
 
 def test_a_damaged_base_is_not_blamed_on_the_sender(tmp_path):
@@ -141,7 +196,7 @@ def test_trim_finishes_a_delete_that_was_cut_short(db):
     with Replica(db) as replica:
         replica.send_actions("s", stop=900)
         replica.sql("UPDATE streams SET name = NULL")
-        assert replica.page("", 10) == ([], None)
+        assert replica.service.page("", 10) == ([], None)
 
         scd("trim", "--keep", 10**9, "--db", db)
 

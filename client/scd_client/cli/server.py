@@ -25,7 +25,7 @@ def serve(
     token_file: Annotated[
         Path | None, Option(envvar="SCD_TOKEN_FILE", help="A file that holds the token; made if it is missing.")
     ] = None,
-    memory_mb: Annotated[int, Option(envvar="SCD_MEMORY_MB", min=1, help="Memory for recently used streams.")] = 384,
+    memory_mb: Annotated[int, Option(envvar="SCD_MEMORY_MB", min=1, help="Memory for streams at rest.")] = 384,
     log_level: Annotated[LogLevel, Option(envvar="SCD_LOG_LEVEL", case_sensitive=False)] = LogLevel.INFO,
 ) -> None:
     """Run the server."""
@@ -52,10 +52,12 @@ def trim(
     """Drop old steps from the server's database. Events and contexts stay."""
     from scd_server.store.database import Database
     from scd_server.store.records import Store
+    from scd_server.store.versions import require_current
     from scd_server.streams.trim import trim_streams
 
     total = 0
-    with Database(db, migrate=False) as database:
+    with Database(db) as database:
+        require_current(database)
         for name, dropped in trim_streams(Store(database), stream or [], keep):
             total += dropped
             if dropped:

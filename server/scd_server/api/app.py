@@ -3,38 +3,19 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
-from fastapi.routing import APIRoute
-from fastapi.staticfiles import StaticFiles
+from fastapi import FastAPI, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.types import ASGIApp, Scope
+from starlette.types import ASGIApp
 
 from scd_server.api.errors import handle_errors
-from scd_server.api.express import Express
 from scd_server.api.gate import Gate
+from scd_server.api.pages import add_pages
 from scd_server.api.routes import stream_routes
+from scd_server.api.schemas import Health, Refusal
 from scd_server.store.database import Database
-from scd_server.store.records import Store
 from scd_server.streams.service import StreamService
-
-_PAGE_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-cache",
-}
-
-
-class _Dashboard(StaticFiles):
-    async def get_response(self, path: str, scope: Scope) -> Response:
-        response = await super().get_response(path, scope)
-        response.headers.update(_PAGE_HEADERS)
-        return response
 
 
 class _App(FastAPI):
@@ -58,24 +39,25 @@ def create_app(database: Database, token: str | None, memory_bytes: int) -> ASGI
         title="SCD",
         summary="Change detection for learning agents: no change, new context, known context or partial change",
         version=version("scd-service"),
+        servers=[{"url": "."}],  # beside the schema, whatever prefix a proxy gives both
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        swagger_ui_parameters={"validatorUrl": None},
     )
-    router = stream_routes(StreamService(Store(database), memory_bytes))
-    app.include_router(router)
-    dashboard = _Dashboard(directory=Path(__file__).parent.parent / "dashboard", check_dir=False)
-    app.mount("/dashboard", dashboard, "dashboard")
-
-    @app.get("/", include_in_schema=False)
-    async def index(request: Request) -> Response:
-        return await dashboard.get_response("index.html", request.scope)
+    app.router.routes += stream_routes(StreamService(database, memory_bytes)).routes
+    add_pages(app)
 
     @app.get("/healthz", operation_id="health")
-    async def health() -> dict[str, str]:
+    async def health() -> Health:
         """Whether the server is up."""
-        return {"status": "ok"}
+        return Health()
+
+    @app.get("/readyz", operation_id="readiness", responses={503: {"model": Refusal, "description": "It does not"}})
+    def readiness() -> Health:
+        """Whether the database takes writes."""
+        database.check_writable()
+        return Health()
 
     @app.get(
         "/metrics", operation_id="metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}}
@@ -85,5 +67,4 @@ def create_app(database: Database, token: str | None, memory_bytes: int) -> ASGI
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
     handle_errors(app)
-    (steps,) = (route for route in router.routes if isinstance(route, APIRoute) and route.name == "append_steps")
-    return Gate(Express(app, steps), token)
+    return Gate(app, token)

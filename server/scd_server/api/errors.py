@@ -1,15 +1,17 @@
 """Turns every failure into the one error shape."""
 
 import logging
-from collections.abc import Mapping
+import traceback
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from scd.errors import InvalidInput, LimitExceeded, ScdError
-from scd_server.errors import OffsetConflict, SettingsConflict, Unavailable, UnknownStream
+from scd_server.api.schemas import Error, Refusal
+from scd_server.errors import Abandoned, Busy, OffsetConflict, SettingsConflict, Unavailable, UnknownStream
 
 log = logging.getLogger("scd")
 
@@ -21,6 +23,7 @@ CODES = {
     405: "method_not_allowed",
     408: "timeout",
     415: "unsupported_media_type",
+    499: "abandoned",
     500: "internal_error",
     503: "unavailable",
 }
@@ -40,22 +43,44 @@ def refusal(status: int, cause: str, headers: Mapping[str, str] | None = None) -
 
 def handle_errors(app: FastAPI) -> None:
     async def handle(_: Request, error: Exception) -> Response:
-        return response_for(error)
+        response = _response_for(error)
+        _let_go(error)
+        return response
 
     for kind in (ScdError, RequestValidationError, HTTPException, MemoryError, Exception):
         app.add_exception_handler(kind, handle)
 
 
-def response_for(error: Exception) -> Response:
+def first_fault(faults: Sequence[Any]) -> InvalidInput:
+    """From the errors that pydantic lists."""
+    fault = faults[0]
+    field = str(fault["loc"][-1]) if fault["loc"] else None
+    if isinstance(ours := fault.get("ctx", {}).get("error"), InvalidInput):
+        _let_go(ours)
+        return type(ours)(ours.cause, ours.field or field)
+    cause = "is not a parameter" if fault["type"] == "extra_forbidden" else fault["msg"]
+    return InvalidInput(cause.replace("Input should", "must"), field)
+
+
+def _let_go(error: BaseException | None) -> None:
+    """Tracebacks are held in cycles, and would keep a large body or detector until the next full collection."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
+
+
+def _response_for(error: Exception) -> Response:
     match error:
         case InvalidInput():
             return _response(*next(REFUSALS[kind] for kind in type(error).__mro__ if kind in REFUSALS), error)
         case RequestValidationError():
-            first = error.errors()[0]
-            cause = "is not a parameter" if first["type"] == "extra_forbidden" else first["msg"]
-            return response_for(InvalidInput(cause.replace("Input should", "must"), str(first["loc"][-1])))
+            return _response_for(first_fault(error.errors()))
         case HTTPException():
             return refusal(error.status_code, error.detail, error.headers)
+        case Abandoned():
+            return refusal(499, str(error))
+        case Busy():
+            return refusal(503, str(error), {"Retry-After": "1"})
         case Unavailable() | MemoryError():
             log.error("%s", str(error) or "out of memory")
             cause = "the server cannot use its database, or is out of space; send the same request again"
@@ -66,15 +91,15 @@ def response_for(error: Exception) -> Response:
 
 
 def _response(status: int, code: str, error: InvalidInput, headers: Mapping[str, str] | None = None) -> Response:
-    body = {
-        "code": code,
-        "message": _sendable(str(error)),
-        "cause": _sendable(error.cause),
-        "field": error.field and _sendable(error.field),
-        "index": error.index,
-        "expected_offset": error.expected if isinstance(error, OffsetConflict) else None,
-    }
-    return Response(msgspec.json.encode({"error": body}), status, headers, "application/json")
+    details = Error(
+        code=code,
+        message=_sendable(str(error)),
+        cause=_sendable(error.cause),
+        field=error.field and _sendable(error.field),
+        index=error.index,
+        expected_offset=error.expected if isinstance(error, OffsetConflict) else None,
+    )
+    return Response(Refusal(error=details).model_dump_json(), status, headers, "application/json")
 
 
 def _sendable(text: str) -> str:

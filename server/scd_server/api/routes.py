@@ -1,119 +1,125 @@
 """The /v1 routes."""
 
-from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
-from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
+from urllib.parse import unquote
 
 import msgspec
 from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
-from scd import Report, ScoreCurve
+from scd import InvalidInput, Report, ScoreCurve, Settings
 from scd.detector import Detector
 from scd_server.api import bodies, schemas
-from scd_server.api.bodies import stream_name
-from scd_server.api.convoys import Convoys
-from scd_server.api.workers import Workers
 from scd_server.store.records import StreamRow
-from scd_server.streams.live import to_json
+from scd_server.streams.live import Submission, to_json
 from scd_server.streams.service import StreamService
 
-Result = TypeVar("Result")
 Name = Annotated[str, Path(description="Any text, percent-encoded", openapi_examples={"robot": {"value": "robot-7"}})]
+Identity = Annotated[schemas.Identity, Query()]
+
+_MOVES = {"states": [4, 5], "actions": ["right", "right"], "next_states": [5, 5], "rewards": [-1, -1]}
+_STEPS = {"Transitions": _MOVES, "The end of an episode": _MOVES | {"terminated": [False, True]}}
+_SETTINGS = {"The default rate of false alarms": {"false_alarm_every": 100_000}}
+_SEQUENCES = {
+    "A cycle that reverses": {"actions": [0, 1, 2, 3] * 100 + [3, 2, 1, 0] * 25},
+    "Transitions": _MOVES,
+    "A sensor with two channels": {"states": [[0.1, 20.5], [0.3, 20.4]], "false_alarm_every": 1_000_000},
+}
 
 
 def stream_routes(service: StreamService) -> APIRouter:
-    refusals: dict[int | str, dict[str, Any]] = {
-        "4XX": {"model": schemas.Refusal, "description": "Refused; nothing changed"},
-        503: {"model": schemas.Refusal, "description": "The database failed; send the same request again"},
-    }
-    router = APIRouter(prefix="/v1", responses=refusals, generate_unique_id_function=lambda route: route.name)
-    incoming, workers = bodies.Bodies(), Workers()
-    convoys = Convoys(service, workers)
+    """A name may span segments, as some proxies decode %2F, so the routes with more after it come first."""
+    router = APIRouter(
+        prefix="/v1",
+        generate_unique_id_function=lambda route: route.name,
+        responses={
+            "4XX": {"model": schemas.Refusal, "description": "Refused; nothing changed"},
+            503: {"model": schemas.Refusal, "description": "Out of service for now; send the same request again"},
+        },
+    )
 
-    def with_body(request: Request, work: Callable[[bytes], Result]) -> Awaitable[Result]:
-        return incoming.handle(request, lambda body: workers.run(partial(work, body)))
-
-    @router.post("/streams/{name}/steps", response_model=Report, openapi_extra=schemas.STEPS_BODY)
+    @router.post(
+        "/streams/{name:path}/steps", response_model=Report, openapi_extra=bodies.documented(schemas.Steps, _STEPS)
+    )
     async def append_steps(name: Name, request: Request) -> Response:
         """Append a batch, whole or not at all, and report on it. The stream is created if need be."""
-        name = stream_name(name)
-        reply = await incoming.handle(request, partial(convoys.append, name))
-        return Response(reply, media_type="application/json")
+        name = _decoded(name)
+        with service.share() as share:
+            submission = await bodies.read(request, share, schemas.Steps, _submission)
+            return Response(await service.append(name, submission, share), media_type="application/json")
 
-    @router.put(
-        "/streams/{name}",
-        response_model=schemas.Stream,
-        responses={201: {"model": schemas.Stream, "description": "Created"}},
-        openapi_extra=schemas.SETTINGS_BODY,
-    )
-    async def create_stream(name: Name, request: Request) -> Response:
-        """Create a stream. If it exists, every setting given must equal its own."""
-        name = stream_name(name)
-        row, created = await with_body(request, lambda body: service.create(name, bodies.given_settings(body)))
-        return _json(_described(row), 201 if created else 200)
-
-    @router.get("/streams/{name}", response_model=schemas.Stream)
-    async def get_stream(name: Name) -> Response:
-        """A stream's settings, and where it stands."""
-        return _json(_described(await workers.run(lambda: service.find(stream_name(name)))))
-
-    @router.delete("/streams/{name}", status_code=204)
-    async def delete_stream(name: Name) -> None:
-        """Delete a stream with all its steps and events."""
-        name = stream_name(name)
-        await workers.run(lambda: service.delete(name), name)
-
-    @router.get("/streams", response_model=schemas.StreamPage)
-    async def list_streams(paging: Annotated[schemas.StreamPaging, Query()]) -> Response:
-        """Streams in order of name. `next` is the following page's `after`, or null."""
-        after = bodies.checked_text("after", paging.after)
-        rows, following = await workers.run(lambda: service.page(after, paging.limit))
-        return _json({"streams": [_described(row) for row in rows], "next": following})
-
-    @router.get("/streams/{name}/events", response_model=schemas.EventPage)
-    async def list_events(name: Name, paging: Annotated[schemas.EventPaging, Query()]) -> Response:
+    @router.get("/streams/{name:path}/events", response_model=schemas.EventPage)
+    def list_events(name: Name, query: Annotated[schemas.EventPaging, Query()]) -> Response:
         """Events, oldest first. `next` is the following page's `after`, or null."""
-        events, following = await workers.run(lambda: service.events(stream_name(name), paging.after, paging.limit))
+        events, following = service.events(_decoded(name), query.after, query.limit, query.stream_id)
         return _json({"events": [msgspec.Raw(event) for event in events], "next": following})
 
-    @router.get("/streams/{name}/contexts", response_model=schemas.Contexts)
-    async def list_contexts(name: Name) -> Response:
+    @router.get("/streams/{name:path}/contexts", response_model=schemas.Contexts)
+    async def list_contexts(name: Name, query: Identity) -> Response:
         """The stored contexts."""
-        name = stream_name(name)
-        return _json({"contexts": await workers.run(lambda: service.inspect(name, Detector.contexts), name)})
+        return _json({"contexts": await service.inspect(_decoded(name), Detector.contexts, query.stream_id)})
 
-    @router.get("/streams/{name}/scores", response_model=ScoreCurve)
-    async def get_scores(name: Name) -> Response:
+    @router.get("/streams/{name:path}/scores", response_model=ScoreCurve)
+    async def get_scores(name: Name, query: Identity) -> Response:
         """The change score, thinned for plotting. The alarm level is 1."""
-        name = stream_name(name)
-        return _json(await workers.run(lambda: service.inspect(name, Detector.scores), name))
+        return _json(await service.inspect(_decoded(name), Detector.scores, query.stream_id))
 
-    @router.post("/detect", response_model=Report, openapi_extra=schemas.DETECT_BODY)
+    @router.put(
+        "/streams/{name:path}",
+        responses={201: {"model": schemas.Stream, "description": "Created"}},
+        openapi_extra=bodies.documented(schemas.GivenSettings, _SETTINGS, required=False),
+    )
+    async def create_stream(name: Name, request: Request, response: Response) -> schemas.Stream:
+        """Create a stream. If it exists, every setting given must equal its own."""
+        name = _decoded(name)
+        with service.share() as share:
+            given = await bodies.read(request, share, schemas.GivenSettings, lambda body: body.settings(), b"{}")
+        row, created = await run_in_threadpool(service.create, name, given)
+        response.status_code = 201 if created else 200
+        return _described(row)
+
+    @router.get("/streams/{name:path}")
+    def get_stream(name: Name, query: Identity) -> schemas.Stream:
+        """A stream's settings, and where it stands."""
+        return _described(service.find(_decoded(name), query.stream_id))
+
+    @router.delete("/streams/{name:path}", status_code=204)
+    async def delete_stream(name: Name) -> None:
+        """Delete a stream with all its steps and events."""
+        await service.delete(_decoded(name))
+
+    @router.get("/streams")
+    def list_streams(query: Annotated[schemas.StreamPaging, Query()]) -> schemas.StreamPage:
+        """Streams in order of name. `next` is the following page's `after`, or null."""
+        rows, following = service.page(query.after, query.limit)
+        return schemas.StreamPage(streams=[_described(row) for row in rows], next=following)
+
+    @router.post("/detect", response_model=Report, openapi_extra=bodies.documented(schemas.Sequence, _SEQUENCES))
     async def detect(request: Request) -> Response:
         """Report on a whole sequence. Nothing is stored."""
-
-        def judge(body: bytes) -> Response:
-            batch, settings = bodies.sequence(body)
-            return _json(Detector.from_settings(settings).feed(batch))
-
-        return await with_body(request, judge)
+        with service.share() as share:
+            batch, given = await bodies.read(request, share, schemas.Sequence, lambda it: (it.batch(), it.settings()))
+            return _json(await service.detect(batch, Settings(**given), share))
 
     return router
 
 
-def _described(row: StreamRow) -> dict[str, Any]:
-    return {
-        "name": row.name,
-        "id": row.id,
-        "steps": row.steps,
-        "events": row.events,
-        "trimmed": row.trimmed,
-        **msgspec.json.decode(row.summary),
-        "created_at": datetime.fromtimestamp(row.created_at, UTC),
-        "updated_at": datetime.fromtimestamp(row.updated_at, UTC),
-    }
+def _decoded(name: str) -> str:
+    """%1F, which no name may hold, stands for a slash. Proxies leave it be, while they may take %2F for structure."""
+    name = schemas.checked_text(unquote(name, errors="surrogateescape").replace("\x1f", "/"), "name")
+    if name in ("", ".", ".."):
+        raise InvalidInput('must not be empty, "." or "..", which URLs cannot carry', "name")
+    return name
 
 
-def _json(value: object, status: int = 200) -> Response:
-    return Response(to_json(value), status, media_type="application/json")
+def _submission(steps: schemas.Steps) -> Submission:
+    return Submission.of(steps.batch(), steps.offset, steps.writer or "", steps.stream_id)
+
+
+def _described(row: StreamRow) -> schemas.Stream:
+    return schemas.Stream(**row._asdict(), **msgspec.json.decode(row.summary))
+
+
+def _json(value: object) -> Response:
+    """The detector's own records go out as they are stored and as Python gives them, unchecked."""
+    return Response(to_json(value), media_type="application/json")

@@ -1,16 +1,132 @@
-"""The shapes that OpenAPI shows. Bodies are checked by `scd`, so that HTTP and Python give the same messages."""
+"""The one definition of each request and reply, for checking and for OpenAPI.
 
-from dataclasses import dataclass
+What a column's entries and a setting may be is left to `scd`, so that HTTP and Python give the same messages.
+"""
+
+import re
+from dataclasses import fields
 from datetime import datetime
-from typing import Any, get_args
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
-from scd import ContextInfo, Event, Settings
+from scd import ContextInfo, Event, InvalidInput, LimitExceeded, Settings
+from scd.columns import describe
 from scd.layout import Layout
 from scd.limits import MAX_DIMENSIONS, MAX_SYMBOL_LENGTH
 from scd.settings import FALSE_ALARM_RANGE, Kind, Method
+from scd.steps import Batch
 from scd_server.limits import MAX_BATCH_STEPS, MAX_COUNT, MAX_NAME_LENGTH, MAX_PAGE
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def checked_text(text: object, field: str | None = None) -> str:
+    if not isinstance(text, str):
+        raise InvalidInput(f"must be a string, not {describe(text)}", field)
+    if len(text) > MAX_NAME_LENGTH:
+        raise LimitExceeded(f"is over the name length limit of {MAX_NAME_LENGTH} characters", field)
+    if _CONTROL.search(text):
+        raise InvalidInput("must be UTF-8 text without control characters", field)
+    return text
+
+
+def _whole(number: object) -> object:
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+def _bulk(column: object, _check_each_entry: object) -> object:
+    if isinstance(column, list) and len(column) > MAX_BATCH_STEPS:
+        raise LimitExceeded(f"has {len(column):,} steps, over the limit of {MAX_BATCH_STEPS:,} steps in a batch")
+    return column
+
+
+Text = Annotated[str, Field(max_length=MAX_NAME_LENGTH), BeforeValidator(lambda text: checked_text(text))]
+Count = Annotated[int, Field(strict=True, ge=0, le=MAX_COUNT), BeforeValidator(_whole)]
+Vector = Annotated[list[float], Field(min_length=1, max_length=MAX_DIMENSIONS)]
+Value = float | Annotated[str, Field(max_length=MAX_SYMBOL_LENGTH)] | Vector
+Values = Annotated[list[Value], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
+Numbers = Annotated[list[float], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
+Flags = Annotated[list[bool], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
+
+_STREAM_ID = "Refuse the request unless the stream of this name has this id"
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _given(cls, document: object) -> dict[str, Any]:
+        """Null counts as left out. The first unknown field ends the check, as there may be millions."""
+        if not isinstance(document, dict):
+            raise InvalidInput(f"the body must be a JSON object, not {describe(document)}")
+        known = cls.model_fields
+        for name in document:
+            if name not in known:
+                printable = name.encode(errors="backslashreplace").decode()  # pydantic fails on a lone surrogate
+                raise InvalidInput(f"is not a field; the fields are {', '.join(known)}", printable)
+        return {name: value for name, value in document.items() if value is not None}
+
+
+class Columns(Body):
+    states: Values | None = Field(None, description="Alone, a sensor series")
+    actions: Values | None = Field(None, description="Alone, a sequence of symbols")
+    next_states: Values | None = Field(None, description="With states and actions, the world's response")
+    rewards: Numbers | None = Field(None, description="Optional with next_states")
+    terminated: Flags | None = Field(None, description="The world ended the episode")
+    truncated: Flags | None = Field(None, description="A time limit ended the episode")
+    probing: Flags | None = Field(None, description="The agent is trying a stored policy")
+
+    def batch(self) -> Batch:
+        return Batch.parse({name: getattr(self, name) for name in self.model_fields_set & _COLUMNS})
+
+
+_COLUMNS = set(Columns.model_fields)
+
+
+class Steps(Columns):
+    offset: Count | None = Field(None, description="Steps sent before; makes a resend safe")
+    writer: Text | None = Field(None, description="Tells a resend from another sender's equal batch at the same offset")
+    stream_id: Count | None = Field(None, description=_STREAM_ID)
+
+
+class GivenSettings(Body):
+    kind: Kind | None = Field(None, description="Left out, the first step decides")
+    false_alarm_every: int | None = Field(
+        Settings.false_alarm_every,
+        ge=FALSE_ALARM_RANGE[0],
+        le=FALSE_ALARM_RANGE[1],
+        description="The least mean number of steps between false alarms",
+    )
+    method: Method | None = Settings.method
+    learner: bool | None = Field(None, description="Whether actions alone come from a learning agent")
+
+    @field_validator(*(field.name for field in fields(Settings)), mode="before")
+    @classmethod
+    def _as_in_python(cls, value: Any, info: ValidationInfo) -> Any:
+        name = str(info.field_name)
+        return getattr(Settings(**{name: value}), name)
+
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in GivenSettings.model_fields if name in self.model_fields_set}
+
+
+class Sequence(GivenSettings, Columns):
+    pass
+
+
+class Identity(BaseModel):
+    stream_id: int | None = Field(None, ge=0, le=MAX_COUNT, description=_STREAM_ID)
 
 
 class Paging(BaseModel):
@@ -19,15 +135,14 @@ class Paging(BaseModel):
 
 
 class StreamPaging(Paging):
-    after: str = Field("", description="List the streams whose names sort after this one")
+    after: Text = Field("", description="List the streams whose names sort after this one")
 
 
-class EventPaging(Paging):
+class EventPaging(Identity, Paging):
     after: int = Field(0, ge=0, le=MAX_COUNT, description="List the events whose ids are above this one")
 
 
-@dataclass
-class Stream:
+class Stream(BaseModel):
     """`id` is never reused, `events` counts them, and the first `trimmed` steps are no longer stored."""
 
     name: str
@@ -45,25 +160,25 @@ class Stream:
     updated_at: datetime
 
 
-@dataclass
-class StreamPage:
+class StreamPage(BaseModel):
     streams: list[Stream]
     next: str | None
 
 
-@dataclass
-class EventPage:
+class EventPage(BaseModel):
     events: list[Event]
     next: int | None
 
 
-@dataclass
-class Contexts:
+class Contexts(BaseModel):
     contexts: list[ContextInfo]
 
 
-@dataclass
-class Error:
+class Health(BaseModel):
+    status: str = "ok"
+
+
+class Error(BaseModel):
     """`message` is `field[index]: cause`, as Python raises it. `expected_offset` comes with `offset_conflict`."""
 
     code: str
@@ -74,68 +189,5 @@ class Error:
     expected_offset: int | None
 
 
-@dataclass
-class Refusal:
+class Refusal(BaseModel):
     error: Error
-
-
-def _column(entry: dict[str, Any], description: str) -> dict[str, Any]:
-    return {"type": ["array", "null"], "items": entry, "maxItems": MAX_BATCH_STEPS, "description": description}
-
-
-_NUMBER = {"type": "number"}
-_VECTOR = {"type": "array", "items": _NUMBER, "minItems": 1, "maxItems": MAX_DIMENSIONS}
-_VALUE = {"anyOf": [_NUMBER, {"type": "string", "maxLength": MAX_SYMBOL_LENGTH}, _VECTOR]}
-_COLUMNS = {
-    "states": _column(_VALUE, "Alone, a sensor series"),
-    "actions": _column(_VALUE, "Alone, a sequence of symbols"),
-    "next_states": _column(_VALUE, "With states and actions, the world's response"),
-    "rewards": _column(_NUMBER, "Optional with next_states"),
-    "terminated": _column({"type": "boolean"}, "The world ended the episode"),
-    "truncated": _column({"type": "boolean"}, "A time limit ended the episode"),
-    "probing": _column({"type": "boolean"}, "The agent is trying a stored policy"),
-}
-_PLACE = {
-    "offset": {"type": ["integer", "null"], "minimum": 0, "description": "Steps sent before; makes a resend safe"},
-    "writer": {
-        "type": ["string", "null"],
-        "maxLength": MAX_NAME_LENGTH,
-        "description": "Tells a resend from another sender's equal batch at the same offset",
-    },
-}
-_SETTINGS = {
-    "kind": {"enum": [*get_args(Kind), None], "description": "Left out, the first step decides"},
-    "false_alarm_every": {
-        "type": ["integer", "null"],
-        "minimum": FALSE_ALARM_RANGE[0],
-        "maximum": FALSE_ALARM_RANGE[1],
-        "default": Settings.false_alarm_every,
-        "description": "The least mean number of steps between false alarms",
-    },
-    "method": {"enum": [*get_args(Method), None], "default": Settings.method},
-    "learner": {"type": ["boolean", "null"], "description": "Whether actions alone come from a learning agent"},
-}
-
-
-def _body(properties: dict[str, Any], examples: dict[str, Any], required: bool = True) -> dict[str, Any]:
-    content = {
-        "schema": {"type": "object", "properties": properties, "additionalProperties": False},
-        "examples": {summary: {"summary": summary, "value": value} for summary, value in examples.items()},
-    }
-    return {"requestBody": {"required": required, "content": {"application/json": content}}}
-
-
-_MOVES = {"states": [4, 5], "actions": ["right", "right"], "next_states": [5, 5], "rewards": [-1, -1]}
-STEPS_BODY = _body(
-    _PLACE | _COLUMNS,
-    {"Transitions": _MOVES, "The end of an episode": _MOVES | {"terminated": [False, True]}},
-)
-SETTINGS_BODY = _body(_SETTINGS, {"The default rate of false alarms": {"false_alarm_every": 100_000}}, required=False)
-DETECT_BODY = _body(
-    _COLUMNS | _SETTINGS,
-    {
-        "A cycle that reverses": {"actions": [0, 1, 2, 3] * 100 + [3, 2, 1, 0] * 25},
-        "Transitions": _MOVES,
-        "A sensor with two channels": {"states": [[0.1, 20.5], [0.3, 20.4]], "false_alarm_every": 1_000_000},
-    },
-)

@@ -11,7 +11,8 @@ export const address = new URL(".", location.href).href.replace(/\/$/, "");
 export const hasToken = () => sessionStorage.getItem("token") !== null;
 export const setToken = (token) => sessionStorage.setItem("token", token.trim());
 
-const path = (name) => `streams/${encodeURIComponent(name)}`;
+// The server reads %1F as a slash, and proxies leave it be.
+const path = (name) => `streams/${encodeURIComponent(name).replaceAll("%2F", "%1F")}`;
 
 // Symbols may be 64-bit integers, which a Number would round.
 const exactly = (_, value, { source } = {}) =>

@@ -4,19 +4,20 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import Connection, Table, func, insert, select
+from sqlalchemy import Connection, MetaData, Table, func, insert, select
 
 from scd.errors import ScdError
 from scd_server.store.backends import sqlite_path
 from scd_server.store.database import Database
 from scd_server.store.schema import metadata, streams
+from scd_server.store.versions import migrate, revision_of
 
 _CHUNK_ROWS, _CHUNK_BYTES = 2_000, 8 * 2**20
 
 
 def back_up(source: str, destination: str) -> int:
     """Copy into a new SQLite file or an empty PostgreSQL database, whole or not at all. Gives the number of streams."""
-    with Database(source, migrate=False) as origin:
+    with Database(source, read_only=True) as origin:
         if (path := sqlite_path(destination)) is None:
             return _copy(origin, destination)
         # SQLite would apply a log left by an earlier database to the new one.
@@ -26,8 +27,6 @@ def back_up(source: str, destination: str) -> int:
         try:
             with TemporaryDirectory(dir=path.parent, prefix=f"{path.name}.partial-") as folder:
                 copied = _copy(origin, str(draft := Path(folder, path.name)))
-                if Path(f"{draft}-wal").exists():  # closing moves the log into the file, and fails in silence
-                    raise ScdError(f"cannot write {path}: is the disk full?")
                 draft.rename(path)
             _sync_folder(path.parent)
         except OSError as error:
@@ -36,12 +35,16 @@ def back_up(source: str, destination: str) -> int:
 
 
 def _copy(origin: Database, destination: str) -> int:
-    with Database(destination) as copy, copy.write() as writer, origin.read_at_one_moment() as reader:
+    """The copy has the origin's schema, and a server migrates it as it would the origin."""
+    with origin.read_at_one_moment() as reader, Database(destination, create=True) as copy, copy.write() as writer:
+        if (revision := revision_of(origin, reader)) is None:
+            raise ScdError(f"{origin.backend.label} holds no SCD data")
+        migrate(copy, writer, revision)
         if writer.execute(select(streams.c.id).limit(1)).first():
             raise ScdError(f"{copy.backend.label} holds streams, and a backup overwrites nothing")
-        for table in metadata.sorted_tables:
+        (ours := MetaData()).reflect(writer, only=lambda name, _: name in metadata.tables)
+        for table in ours.sorted_tables:
             _copy_rows(table, reader, writer)
-        copy.backend.continue_ids(writer)
         return writer.execute(select(func.count(streams.c.name))).scalar_one()
 
 

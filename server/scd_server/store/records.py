@@ -6,19 +6,19 @@ them a page at a time, and need only notice when a trim or a delete takes them f
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Table, bindparam, delete, func, select, update
 
 from scd_server.errors import Unavailable
-from scd_server.store.appends import Appender
 from scd_server.store.database import Database
 from scd_server.store.schema import bases, batches, events, snapshots, streams
 
 Result = TypeVar("Result")
 
-_ATTEMPTS = 8
+ATTEMPTS = 8
 _PAGE_ROWS, _PAGE_BYTES = 2_000, 8 * 2**20
 _FIND = select(streams).where(streams.c.name == bindparam("name"))
 
@@ -32,26 +32,29 @@ class StreamRow(NamedTuple):
     summary: bytes
     created_at: float
     updated_at: float
+    reserved_until: float
 
 
 class Moved(Exception):
     """The stream is not as it was last read: another process has appended to it, trimmed it or deleted it."""
 
 
-def persist(attempt: Callable[[bool], Result]) -> Result:
-    """Try until no other server gets in the way. `attempt` is told whether one has."""
-    for tried in range(_ATTEMPTS):
-        try:
-            return attempt(tried > 0)
-        except Moved:
-            continue
-    raise Unavailable("a stream kept changing while it was read, or some of its stored rows are missing")
+class KeptMoving(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("a stream kept changing while it was read, or some of its stored rows are missing")
+
+
+def persist(attempt: Callable[[], Result]) -> Result:
+    """Try until no other server gets in the way."""
+    for _ in range(ATTEMPTS):
+        with suppress(Moved):
+            return attempt()
+    raise KeptMoving
 
 
 class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.appender = Appender(database)
 
     def find(self, name: str) -> StreamRow | None:
         with self._database.read() as connection:
@@ -121,21 +124,21 @@ class Store:
                 self._put_detector(connection, bases, stream_id, step, base)
 
     def delete(self, name: str) -> bool:
-        unname = update(streams).filter_by(name=name).values(name=None).returning(*streams.c)
         with self._database.write() as connection:
-            row = connection.execute(unname).first()
-        if row is not None:
-            self.sweep(StreamRow(*row))
-        return row is not None
+            if (row := connection.execute(_FIND.with_for_update(), {"name": name}).first()) is None:
+                return False
+            connection.execute(update(streams).filter_by(id=row.id).values(name=None))
+        self.sweep(StreamRow(*row), deleted=True)
+        return True
 
     def deleted(self) -> list[StreamRow]:
         """Deleted streams whose sweep has not finished."""
         with self._database.read() as connection:
             return [StreamRow(*row) for row in connection.execute(select(streams).filter_by(name=None))]
 
-    def sweep(self, row: StreamRow) -> None:
+    def sweep(self, row: StreamRow, *, deleted: bool = False) -> None:
         """Remove a stream's trimmed batches, or all of a deleted stream, in pieces that hold up no other writer."""
-        stop = row.trimmed if row.name else row.steps
+        stop = row.steps if deleted else row.trimmed
         while True:
             began = time.monotonic()
             with self._database.write() as connection:

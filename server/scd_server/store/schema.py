@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, Table, Text
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Every migration, oldest first. Listed here so that a start with nothing to migrate need not load Alembic."""
 VERSION_TABLE = "scd_version"
 
@@ -16,6 +16,7 @@ def _stream_id() -> Column[int]:
 streams = Table(
     "streams",
     metadata,
+    # Random, so that it also tells a stream from its namesake in another database.
     Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
     # Null once the stream is deleted, while its batches are being cleared away.
     Column("name", Text().with_variant(Text(collation="C"), "postgresql"), unique=True),
@@ -26,6 +27,8 @@ streams = Table(
     Column("summary", LargeBinary, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("updated_at", Double, nullable=False),
+    # Until this time, only the server that wrote it may append.
+    Column("reserved_until", Double, nullable=False, server_default="0"),
     sqlite_autoincrement=True,
 )
 

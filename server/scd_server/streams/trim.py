@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from scd_server.errors import UnknownStream
 from scd_server.limits import MAX_PAGE
 from scd_server.store.records import Store, StreamRow, persist
-from scd_server.streams.replay import detector_at
+from scd_server.streams.replay import Replay
 
 
 def trim_streams(store: Store, names: list[str], keep: int) -> Iterator[tuple[str, int]]:
@@ -14,18 +14,18 @@ def trim_streams(store: Store, names: list[str], keep: int) -> Iterator[tuple[st
         if store.find(name) is None:
             raise UnknownStream(name)
     for row in store.deleted():
-        store.sweep(row)
+        store.sweep(row, deleted=True)
     for name in names or _all_names(store):
         yield name, _trim(store, name, keep)
 
 
 def _trim(store: Store, name: str, keep: int) -> int:
-    def attempt(_: bool) -> int:
+    def attempt() -> int:
         if (row := store.find(name)) is None:
             return 0
         cut = max(row.trimmed, _boundary(store, row, keep))
         if cut > row.trimmed:
-            store.trim(row.id, cut, detector_at(store, row, cut).to_bytes())
+            store.trim(row.id, cut, Replay(store, row, cut).run().to_bytes())
         store.sweep(row._replace(trimmed=cut))
         return cut - row.trimmed
 

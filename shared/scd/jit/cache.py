@@ -46,7 +46,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def get(self, signature: Any) -> bytes | None:
         if signature not in self._code:
             with suppress(*_NO_FOLDER, zlib.error):  # zlib's checksum finds a damaged file
-                self._code[signature] = zlib.decompress((_folder() / self.name(signature)).read_bytes())
+                self._code[signature] = zlib.decompress((cache_folder() / self.name(signature)).read_bytes())
         return self._code.get(signature)
 
     def hold(self, signature: Any, code: bytes) -> None:
@@ -65,7 +65,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
             return
         self.hold(signature, code := dumps(compiled._reduce()))
         try:
-            file = _folder() / self.name(signature)
+            file = cache_folder() / self.name(signature)
             file.parent.mkdir(parents=True, exist_ok=True)
             (draft := file.with_suffix(f".{secrets.token_hex(4)}")).write_bytes(zlib.compress(code, 1))
             draft.replace(file)
@@ -73,7 +73,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
             _warn_once(f"cannot keep compiled kernels ({getattr(error, 'strerror', error)}); set NUMBA_CACHE_DIR")
 
 
-def _folder() -> Path:
+def cache_folder() -> Path:
     return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("scd"))
 
 

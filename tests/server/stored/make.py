@@ -14,7 +14,6 @@ from tempfile import TemporaryDirectory
 import msgspec
 import numpy as np
 
-from scd import Detector
 from scd_server.store.backup import back_up
 from scd_server.streams import live
 from scd_server.streams.trim import trim_streams
@@ -65,13 +64,13 @@ def main(name):
                 "last_batch": batches[sent - 1] | {"offset": stored_steps - BATCH},
                 "last_reply": replies[-1],
                 "events": replica.all_events(stream),
-                "contexts": [asdict(info) for info in replica.inspect(stream, Detector.contexts)],
+                "contexts": [asdict(info) for info in replica.contexts(stream)],
                 "next_batches": batches[sent:],
             }
         list(trim_streams(replica.store, [stream for stream in streams if "trimmed" in stream], keep=BATCH))
         # These are most of the size, and no later version reads what is in them.
         replica.sql("DELETE FROM snapshots WHERE length(data) > 40000")
-        replica.create("empty", {"false_alarm_every": 1000})
+        replica.service.create("empty", {"false_alarm_every": 1000})
         back_up(db, f"{folder}/compact.db")
         with (FOLDER / f"{name}.sqlite.xz").open("xb") as file:
             file.write(lzma.compress(Path(folder, "compact.db").read_bytes()))
