@@ -3,6 +3,7 @@ import re
 import socket
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ from typer.testing import CliRunner
 from scd import ScdError
 from scd_client import Client
 from scd_client.cli import app
+from scd_server.process import free_port
+from tests.programs import serving
 
 SMALL = ["experiment", "pendulum", "--seeds", "3:5", "--scenario", "flip", "--episodes", "3", "--check-every", "500"]
 TABLES = ("episodes.csv", "events.csv", "summary.csv")
@@ -65,6 +68,20 @@ def test_a_dask_cluster_gives_the_same_results(expected, tmp_path):
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster:
         assert tables(tmp_path, "--cluster", cluster.scheduler_address) == expected
         assert cluster.scheduler.n_tasks == 4
+
+
+def test_a_dask_scheduler_without_scd_is_one_line(tmp_path):
+    pytest.importorskip("distributed")
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if "scd" not in entry.name:
+            (tmp_path / entry.name).symlink_to(entry)
+    port = free_port()
+    scheduler = ["-m", "distributed.cli.dask_scheduler", "--host=127.0.0.1", f"--port={port}", "--no-dashboard"]
+    with (
+        serving([sys.executable, "-S", *scheduler, "--dashboard-address=127.0.0.1:0"], port, cwd=tmp_path),
+        pytest.raises(ScdError, match=f"^SCD is not installed at tcp://127.0.0.1:{port};"),
+    ):
+        tables(tmp_path / "out", "--cluster", f"tcp://127.0.0.1:{port}")
 
 
 def test_an_agent_runs_on_a_fresh_stream(server_url):

@@ -149,7 +149,7 @@ def test_a_background_failure_is_raised_and_loses_no_step(client, remote, monkey
 
     env = DetectChanges(Ring(), remote)
     with monkeypatch.context() as patch, pytest.raises(Unavailable):
-        patch.setattr(client._http, "send", refuse)
+        patch.setattr(client._http.get(), "send", refuse)
         play(env, feed.QUEUE_LIMIT + 1)
     env.close()
     assert remote.report().steps == env.unwrapped.steps

@@ -1,10 +1,16 @@
 """The clients, against a real server."""
 
 import asyncio
+import multiprocessing
+import pickle
 import subprocess
 import sys
 import threading
+import time
 import uuid
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -13,7 +19,7 @@ import pytest
 from scd import Detector, InvalidInput, ScdError
 from scd.steps import Batch
 from scd_client import AsyncClient, Client, ServerError, Unavailable
-from scd_client.remote import bodies, protocol
+from scd_client.remote import blocking, bodies, protocol
 from scd_server.process import ServerProcess, free_port
 from tests.client.streams import cycles, embedded, level_shift, part, ring_walk
 
@@ -44,7 +50,7 @@ def small_pieces(monkeypatch):
 
 def lose_replies(client, monkeypatch, numbers):
     """The server handles these requests, counted from 0, but the client never hears."""
-    send, count = client._http.send, iter(range(10**6))
+    send, count = client._http.get().send, iter(range(10**6))
 
     def lossy(request):
         reply = send(request)
@@ -52,7 +58,7 @@ def lose_replies(client, monkeypatch, numbers):
             raise httpx.ReadError("lost")
         return reply
 
-    monkeypatch.setattr(client._http, "send", lossy)
+    monkeypatch.setattr(client._http.get(), "send", lossy)
 
 
 @pytest.mark.parametrize("columns", STREAMS.values(), ids=STREAMS)
@@ -127,7 +133,7 @@ def test_bad_input_raises_as_embedded_and_takes_nothing(client, name, small_piec
 
 def test_pieces_stay_within_both_limits():
     symbols = ["a"] * 3000 + ["b" * 900] * 100 + ["c"] * 3000
-    pieces = list(bodies.split(Batch.parse({"actions": symbols}), 7, "w", max_steps=1000, max_bytes=10_000))
+    pieces = list(bodies.split(Batch.parse({"actions": symbols}), 7, {}, max_steps=1000, max_bytes=10_000))
     sent = [httpx.Response(200, content=body).json() for _, body in pieces]
     assert [symbol for body in sent for symbol in body["actions"]] == symbols
     assert [body["offset"] for body in sent] == [7 + start for start, _ in pieces]
@@ -211,6 +217,73 @@ def test_a_sequence_refuses_a_second_writer_and_notices_deletion(client, name):
         first.update(action=0)
     with pytest.raises(ServerError, match=name):
         client.delete(name)
+
+
+@pytest.mark.parametrize("steps", [0, 1])
+@pytest.mark.parametrize("made_again", [False, True])
+def test_a_deleted_stream_is_neither_made_again_nor_mistaken_for_its_successor(client, name, steps, made_again):
+    columns = part(ring_walk(), 0, steps)
+    old = client.stream(name, false_alarm_every=1000)
+    old.update_many(**columns)
+    client.delete(name)
+    if made_again:
+        client.stream(name).update_many(**columns)
+
+    for call in (lambda: old.update_many(**ring_walk()), old.report, old.events, old.contexts, old.scores):
+        with pytest.raises(ServerError, match="deleted") as raised:
+            call()
+        assert raised.value.code == "unknown_stream"
+    assert [stream.steps for stream in client.streams() if stream.name == name] == [steps] * made_again
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_children_get_their_own_replies_and_each_ones_steps_count(client, name):
+    shared, step = client.stream(name), {"state": 0, "action": 0, "next_state": 1}
+
+    def work(size):
+        own = client.stream(f"{name}-{size}")
+        assert [own.update_many([0] * size).steps for _ in range(20)] == [size * n for n in range(1, 21)]
+        shared.update(**step)
+        client.close()
+
+    forks = multiprocessing.get_context("fork")
+    children = [forks.Process(target=work, args=[size], daemon=True) for size in (1, 21, 421)]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join(60)
+
+    assert [child.exitcode for child in children] == [0] * 3
+    assert shared.update(**step).steps == 4
+
+
+def test_a_stream_can_be_pickled_for_a_process_that_is_spawned(client, name):
+    original, step = client.stream(name), {"state": 0, "action": 0, "next_state": 1}
+    copy = pickle.loads(pickle.dumps(original))
+
+    assert [original.update(**step).steps, copy.update(**step).steps] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("header", "least"), [(lambda: "7", 7), (lambda: formatdate(time.time() + 9, usegmt=True), 5), (lambda: "soon", 0)]
+)
+def test_retry_after_is_obeyed(header, least, monkeypatch):
+    class Limiter(BaseHTTPRequestHandler):
+        def do_DELETE(self):
+            self.send_response(next(statuses))
+            self.send_header("Retry-After", next(waits))
+            self.end_headers()
+
+    statuses, waits, pauses = iter([429, 204, 503]), iter([header(), "0", "3600"]), []
+    monkeypatch.setattr(blocking, "time", SimpleNamespace(sleep=pauses.append))
+    with HTTPServer(("127.0.0.1", 0), Limiter) as proxy, Client(f"http://127.0.0.1:{proxy.server_port}") as client:
+        threading.Thread(target=lambda: [proxy.handle_request() for _ in range(3)], daemon=True).start()
+        client.delete("s")
+        with pytest.raises(Unavailable, match="3600 s"):
+            client.delete("s")
+
+    (pause,) = pauses
+    assert least <= pause < 10
 
 
 def test_settings_are_kept_and_must_match(client, name):

@@ -6,6 +6,7 @@ import multiprocessing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -108,6 +109,10 @@ def _cluster_pool(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise ScdError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
+        # The scheduler unpickles each task too.
+        found = {address: client.run_on_scheduler(find_spec, "scd_client"), **client.run(find_spec, "scd_client")}
+        if lacking := [place for place, spec in found.items() if spec is None]:
+            raise ScdError(f"SCD is not installed at {', '.join(lacking)}; the scheduler and every worker need it")
         yield client.get_executor(pure=False)
 
 

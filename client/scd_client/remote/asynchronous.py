@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Generator
+from functools import partial
 from typing import Any, Self
 
 import httpx
@@ -11,6 +12,7 @@ from scd.verdicts import ContextInfo, Event, Report, ScoreCurve
 from scd_client.remote import protocol
 from scd_client.remote.base import BaseClient, BaseRemoteDetector
 from scd_client.remote.connection import Operation, Result
+from scd_client.remote.per_process import PerProcess
 
 
 class AsyncClient(BaseClient):
@@ -30,7 +32,7 @@ class AsyncClient(BaseClient):
         return await self._run(protocol.detect(self._connection, columns_and_settings))
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        await self._http.get().aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -38,8 +40,8 @@ class AsyncClient(BaseClient):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _start(self, options: dict[str, Any]) -> None:
-        self._http = httpx.AsyncClient(**options)
+    def _start(self) -> None:
+        self._http = PerProcess(partial(self._connection.open, httpx.AsyncClient))
 
     async def _run(self, operation: Operation[Result]) -> Result:
         outcome = None
@@ -56,7 +58,7 @@ class AsyncClient(BaseClient):
             await asyncio.sleep(task)
             return None
         try:
-            return await self._http.send(task)
+            return await self._http.get().send(task)
         except httpx.RequestError as failure:
             return failure
 
@@ -67,7 +69,7 @@ class AsyncRemoteDetector(BaseRemoteDetector):
     def __init__(self, client: AsyncClient, stream: protocol.Stream) -> None:
         super().__init__(stream)
         self._client = client
-        self._turn = asyncio.Lock()
+        self._turn = PerProcess(asyncio.Lock)
 
     def __await__(self) -> Generator[Any, None, Self]:
         yield from self._run(self._stream.open()).__await__()
@@ -105,5 +107,5 @@ class AsyncRemoteDetector(BaseRemoteDetector):
         return await self._run(self._stream.scores())
 
     async def _run(self, operation: Operation[Result]) -> Result:
-        async with self._turn:
+        async with self._turn.get():
             return await self._client._run(operation)

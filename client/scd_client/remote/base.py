@@ -1,7 +1,5 @@
 """What the blocking and the asynchronous shell have in common."""
 
-from typing import Any
-
 from scd.errors import ScdError
 from scd.layout import Layout
 from scd.settings import Settings
@@ -20,9 +18,9 @@ class BaseClient:
         timeout: seconds to wait for one reply.
         """
         self._connection = Connection(url, token, retry_for, timeout)
-        self._start(self._connection.httpx_options())
+        self._start()
 
-    def _start(self, options: dict[str, Any]) -> None:
+    def _start(self) -> None:
         raise NotImplementedError
 
     @property

@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Protocol, Self
 from weakref import WeakSet
 
@@ -13,6 +14,7 @@ from scd.verdicts import ContextInfo, Event, Report, ScoreCurve
 from scd_client.remote import protocol
 from scd_client.remote.base import BaseClient, BaseRemoteDetector
 from scd_client.remote.connection import Operation, Result, Unavailable
+from scd_client.remote.per_process import PerProcess
 
 
 class Queue(Protocol):
@@ -22,7 +24,7 @@ class Queue(Protocol):
 
 
 class Client(BaseClient):
-    """An SCD server. Threads may share a client and its streams."""
+    """An SCD server. Threads and child processes may share a client and its streams."""
 
     def stream(self, name: str, **settings: Any) -> "RemoteDetector":
         """Create the stream, or resume it. Settings that are given must match those of an existing one."""
@@ -43,21 +45,21 @@ class Client(BaseClient):
     def close(self) -> None:
         """Send the steps that wrappers still hold for this client's streams, and close its connections."""
         with ExitStack() as closing:
-            closing.callback(self._http.close)
-            while self._queues:
-                closing.callback(self._queues.pop().close)
+            closing.callback(self._http.get().close)
+            while queues := self._queues.get():
+                closing.callback(queues.pop().close)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, Unavailable):
-            self._queues.clear()  # the server has had its time, and the caller is being told
+            self._queues.get().clear()  # the server has had its time, and the caller is being told
         self.close()
 
-    def _start(self, options: dict[str, Any]) -> None:
-        self._http = httpx.Client(**options)
-        self._queues: WeakSet[Queue] = WeakSet()
+    def _start(self) -> None:
+        self._http = PerProcess(partial(self._connection.open, httpx.Client))
+        self._queues: PerProcess[WeakSet[Queue]] = PerProcess(WeakSet)
 
     def _run(self, operation: Operation[Result]) -> Result:
         outcome = None
@@ -74,7 +76,7 @@ class Client(BaseClient):
             time.sleep(task)
             return None
         try:
-            return self._http.send(task)
+            return self._http.get().send(task)
         except httpx.RequestError as failure:
             return failure
 
@@ -84,10 +86,13 @@ class RemoteDetector(BaseRemoteDetector):
 
     def __init__(self, client: Client, stream: protocol.Stream) -> None:
         super().__init__(stream)
-        self._run = client._run
-        self._turn = threading.Lock()
-        self.queues = client._queues
+        self._run, self._queues = client._run, client._queues
+        self._turn = PerProcess(threading.Lock)
+
+    @property
+    def queues(self) -> WeakSet[Queue]:
         """What the client empties before it closes."""
+        return self._queues.get()
 
     def update(
         self,
@@ -106,7 +111,7 @@ class RemoteDetector(BaseRemoteDetector):
         return self.feed(Batch.parse({"actions": actions, **columns}))
 
     def feed(self, batch: Batch) -> Report:
-        with self._turn:
+        with self._turn.get():
             return self._run(self._stream.feed(batch))
 
     def report(self) -> Report:

@@ -19,7 +19,9 @@ def encode(batch: Batch, fields: Mapping[str, Any]) -> bytes:
     return msgspec.json.encode(body)
 
 
-def split(batch: Batch, offset: int, writer: str, max_steps: int, max_bytes: int) -> Iterator[tuple[int, bytes]]:
+def split(
+    batch: Batch, offset: int, fields: Mapping[str, Any], max_steps: int, max_bytes: int
+) -> Iterator[tuple[int, bytes]]:
     """Each piece's first index and body. Equal batches split alike, so that a resend meets the same offsets."""
     start, count = 0, max_steps
     if len(batch) > _SAMPLE:
@@ -27,7 +29,7 @@ def split(batch: Batch, offset: int, writer: str, max_steps: int, max_bytes: int
     while start < len(batch):
         count = min(count, max_steps, len(batch) - start)
         piece = batch if count == len(batch) else batch[start : start + count]
-        body = encode(piece, {"offset": offset + start, "writer": writer})
+        body = encode(piece, {"offset": offset + start, **fields})
         if len(body) <= max_bytes or count == 1:
             yield start, body
             start += count

@@ -1,10 +1,12 @@
 """One exchange with a server: its address, the token, retries, and what an error reply means."""
 
+import math
 import os
 import random
 import ssl
 import time
 from collections.abc import Generator
+from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,6 +16,7 @@ import msgspec
 from scd.errors import InvalidInput, LimitExceeded, ScdError
 
 Result = TypeVar("Result")
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 Operation: TypeAlias = Generator[httpx.Request | float, httpx.Response | httpx.RequestError | None, Result]
 """Yields a request and is sent its reply or its failure, or yields a pause in seconds."""
 
@@ -24,6 +27,7 @@ _CONNECT_TIMEOUT = 3.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 _PASSING_STATUSES = {408, 429, 502, 503, 504}
 _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
+_jitter = random.SystemRandom()  # the global generator may be the user's, seeded, and a fork would copy any other
 
 
 class Unavailable(ScdError, ConnectionError):
@@ -46,13 +50,12 @@ class Connection:
         self._retry_for = retry_for
         self._extensions = {"timeout": httpx.Timeout(timeout, connect=min(timeout, _CONNECT_TIMEOUT)).as_dict()}
         self._has_answered = False
-        self._jitter = random.Random()  # the global generator may be the user's, seeded
 
-    def httpx_options(self) -> dict[str, Any]:
+    def open(self, kind: type[Http]) -> Http:
         if self._base.scheme == "https" or self._base.host not in _LOOPBACK:
-            return {}
+            return kind()
         # No proxy can reach our loopback, and none should see the token. Plain HTTP needs no certificates loaded.
-        return {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+        return kind(trust_env=False, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
 
     def exchange(self, method: str, path: str, body: bytes | None = None) -> Operation[Any]:
         """The parsed reply. Every route is safe to repeat, so passing failures are retried with back-off."""
@@ -65,16 +68,18 @@ class Connection:
                     return None  # an earlier attempt did it, and its reply was lost
                 if reply.status_code not in _PASSING_STATUSES:
                     return self._read(reply)
-                cause = str(self._refusal(reply))
+                cause, asked = str(self._refusal(reply)), _retry_after(reply)
             else:
-                cause = str(reply) or type(reply).__name__
+                cause, asked = str(reply) or type(reply).__name__, 0.0
             failing_since = failing_since or time.monotonic()
             waited = time.monotonic() - failing_since
             if not self._has_answered and time.monotonic() - started >= min(self._retry_for, _FIRST_CONTACT):
                 raise Unavailable(f"cannot reach {self.url} ({cause}); is `scd serve` running there?")
             if waited >= self._retry_for:
                 raise Unavailable(f"{self.url} is unavailable ({cause}); gave up after {waited:.0f} s")
-            yield pause * self._jitter.uniform(0.5, 1)
+            if asked > math.ceil(self._retry_for - waited):
+                raise Unavailable(f"{self.url} is unavailable ({cause}), and asks to be left alone for {asked:.0f} s")
+            yield asked + pause * _jitter.uniform(0.5, 1)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     def _request(self, method: str, path: str, body: bytes | None) -> httpx.Request:
@@ -108,6 +113,15 @@ class Connection:
             problem = "refused the token" if self._token else "wants a token"
             message = f"{self.url} {problem}; set SCD_TOKEN or SCD_TOKEN_FILE, or pass token="
         return ServerError(message, code, error["expected_offset"])
+
+
+def _retry_after(reply: httpx.Response) -> float:
+    """The seconds that a server or proxy asks us to wait, which it may give as a date."""
+    text = reply.headers.get("Retry-After", "")
+    if text.isdecimal():
+        return float(text)
+    date = parsedate_tz(text)
+    return max(0.0, mktime_tz(date) - time.time()) if date else 0.0
 
 
 def _parse_address(url: str) -> httpx.URL:

@@ -4,8 +4,9 @@ import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from typing import Any, Self, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import msgspec
 
@@ -17,12 +18,12 @@ from scd.steps import Batch
 from scd.verdicts import ContextInfo, Event, Report, ScoreCurve, Verdict
 from scd_client.remote.bodies import encode, split
 from scd_client.remote.connection import Connection, Operation, ServerError, Unavailable
+from scd_client.remote.per_process import PerProcess
 
 Record = TypeVar("Record", ContextInfo, ScoreCurve, Settings)
 
-# Well inside the server's limits, and small enough not to queue behind other large requests.
+# No request is larger, as a default nginx would refuse it.
 _PIECE_STEPS, _PIECE_BYTES = 100_000, 2**20
-_DETECT_STEPS, _DETECT_BYTES = 1_000_000, 2**23
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class StreamInfo:
 
 
 def list_streams(connection: Connection) -> Operation[list[StreamInfo]]:
-    return [StreamInfo.from_dict(entry) for entry in (yield from _pages(connection, "/v1/streams", "streams"))]
+    return [StreamInfo.from_dict(entry) for entry in (yield from _pages(connection, "/v1/streams", "streams", {}))]
 
 
 def delete_stream(connection: Connection, name: str) -> Operation[None]:
@@ -51,7 +52,7 @@ def detect(connection: Connection, arguments: Mapping[str, Any]) -> Operation[Re
     batch = Batch.parse({name: column for name, column in arguments.items() if name not in given})
     if len(batch):
         batch = Layout.of(batch, settings.kind).conform(batch)
-    if len(batch) <= _DETECT_STEPS and len(body := encode(batch, asdict(settings))) <= _DETECT_BYTES:
+    if len(batch) <= _PIECE_STEPS and len(body := encode(batch, asdict(settings))) <= _PIECE_BYTES:
         return Report.from_dict((yield from connection.exchange("POST", "/v1/detect", body)))
     stream = Stream(connection, scratch_name(), given)
     try:
@@ -76,8 +77,9 @@ class Stream:
         self._connection, self.name, self._path = connection, name, _path(name)
         self.settings = Settings(**settings)
         self._given = {name: getattr(self.settings, name) for name in settings}
-        self._writer = secrets.token_hex(6)
-        self.is_open = False
+        self._writer = PerProcess(partial(secrets.token_hex, 6))
+        self._identity: dict[str, int] = {}
+        """Goes with every request, so that none reaches another stream of the same name."""
         self.layout: Layout | None = None
         self.steps = self.context = self._last_event = 0
         self._in_doubt = 0
@@ -85,13 +87,17 @@ class Stream:
         self._detour: tuple[bytes, int, int] | None = None
         """An unfinished batch that had to move: its digest, the offset it moved to, and the index it had reached."""
 
+    @property
+    def is_open(self) -> bool:
+        return bool(self._identity)
+
     def open(self) -> Operation[None]:
         """Create the stream, or take it up where it stands."""
         if not self.is_open:
             state = yield from self._connection.exchange("PUT", self._path, msgspec.json.encode(self._given))
             self._learn_shape(state)
             self.steps, self.context, self._last_event = state["steps"], state["context"], state["events"]
-            self.is_open = True
+            self._identity = {"stream_id": state["id"]}
 
     def feed(self, batch: Batch) -> Operation[Report]:
         yield from self.open()
@@ -101,6 +107,7 @@ class Stream:
         batch = layout.conform(batch)
         # Our place moves only once the whole batch is in, so repeating a failed call repeats its requests.
         offset, done, events = self.steps, 0, []
+        sender = {"writer": self._writer.get(), **self._identity}
         if self._detour is not None and self._detour[0] == digest(encode_batch(batch)):
             _, offset, done = self._detour
             events = yield from self._missed(offset)
@@ -108,7 +115,7 @@ class Stream:
             rest = batch[done:] if done else batch
             first = done
             try:
-                for start, body in split(rest, offset, self._writer, _PIECE_STEPS, _PIECE_BYTES):
+                for start, body in split(rest, offset, sender, _PIECE_STEPS, _PIECE_BYTES):
                     done = first + start
                     report = Report.from_dict((yield from self._post(body, done, offset + start, offset + len(rest))))
                     events += report.events
@@ -126,24 +133,27 @@ class Stream:
         return report
 
     def report(self) -> Operation[Report]:
-        yield from self.open()
-        state = yield from self._connection.exchange("GET", self._path)
+        state = yield from self._get("")
         self._learn_shape(state)
         return Report.from_dict(state | {"verdict": Verdict.NO_CHANGE, "events": []})
 
     def events(self, after: int = 0) -> Operation[list[Event]]:
         yield from self.open()
-        entries = yield from _pages(self._connection, f"{self._path}/events", "events", after)
+        entries = yield from _pages(
+            self._connection, f"{self._path}/events", "events", {"after": after, **self._identity}
+        )
         return [Event.from_dict(entry) for entry in entries]
 
     def contexts(self) -> Operation[list[ContextInfo]]:
-        yield from self.open()
-        reply = yield from self._connection.exchange("GET", f"{self._path}/contexts")
+        reply = yield from self._get("/contexts")
         return [_record(ContextInfo, entry) for entry in reply["contexts"]]
 
     def scores(self) -> Operation[ScoreCurve]:
+        return _record(ScoreCurve, (yield from self._get("/scores")))
+
+    def _get(self, part: str) -> Operation[Any]:
         yield from self.open()
-        return _record(ScoreCurve, (yield from self._connection.exchange("GET", f"{self._path}/scores")))
+        return (yield from self._connection.exchange("GET", f"{self._path}{part}?{urlencode(self._identity)}"))
 
     def _missed(self, offset: int) -> Operation[list[Event]]:
         return [event for event in (yield from self.events(self._last_event)) if event.at < offset]
@@ -164,7 +174,7 @@ class Stream:
         if (expected := error.expected_offset) is None:
             raise error
         if expected < self.steps:
-            cause = "it was deleted or restored from a backup"
+            cause = "it was restored from a backup"
         elif layout.is_transitions or expected <= self._in_doubt:
             return expected
         else:
@@ -182,16 +192,20 @@ def _path(name: str) -> str:
     # These names would change the route. The server judges all others.
     if not isinstance(name, str) or name in ("", ".", ".."):
         raise InvalidInput(f"must be text other than '', '.' and '..', not {name!r}", "name")
-    return "/v1/streams/" + quote(name, safe="", errors="surrogatepass")
+    if "\x1f" in name:
+        raise InvalidInput("must be UTF-8 text without control characters", "name")
+    # The server reads %1F as a slash. A proxy may decode %2F, and then merge slashes or resolve "..".
+    return "/v1/streams/" + quote(name.replace("/", "\x1f"), safe="", errors="surrogatepass")
 
 
-def _pages(connection: Connection, path: str, key: str, after: object = None) -> Operation[list[Any]]:
+def _pages(connection: Connection, path: str, key: str, query: Mapping[str, Any]) -> Operation[list[Any]]:
     entries = []
     while True:
-        page = yield from connection.exchange("GET", f"{path}?after={quote(str(after), safe='')}" if after else path)
+        page = yield from connection.exchange("GET", f"{path}?{urlencode(query)}")
         entries += page[key]
-        if (after := page["next"]) is None:
+        if page["next"] is None:
             return entries
+        query = {**query, "after": page["next"]}
 
 
 def _record(kind: type[Record], data: Mapping[str, Any]) -> Record:
