@@ -2,7 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+VERSIONS ?= requirements.lock
+INSTALL := $(BIN)/python -m pip install --quiet --constraint $(VERSIONS) --editable
 
 .PHONY: demo serve test lint bench lock
 

@@ -1,0 +1,1 @@
+"""A regular package, as pyarrow 17 installs a folder of the same name."""
