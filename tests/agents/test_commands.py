@@ -91,6 +91,10 @@ def test_an_agent_runs_on_a_fresh_stream(server_url):
         assert len(client.stream(re.search(r"pendulum-\w+", output)[0]).contexts()) == 2
 
 
+def test_the_grid_agent_can_ask_slwe():
+    assert "sending actions" in scd("agent", "grid", "--method", "slwe", "--episodes", 5)
+
+
 def test_an_unreachable_server_is_one_line():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -115,6 +119,8 @@ def test_an_unreachable_server_is_one_line():
         ([*SMALL, "--cluster", "tcp://127.0.0.1:port"], "Dask"),
         (["agent", "maze"], "'maze' is not one of grid"),
         (["agent", "pendulum", "--send", "actions"], "transitions only"),
+        (["agent", "ball", "--method", "slwe"], "--method: .*transitions only"),
+        (["agent", "grid", "--method", "slwe", "--send", "transitions"], "actions alone"),
     ],
 )
 def test_a_bad_request_names_its_cause(arguments, message, tmp_path, monkeypatch):

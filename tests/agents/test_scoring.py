@@ -69,3 +69,17 @@ def test_a_ratio_is_of_means_and_paired_by_seed():
     assert summary["ours", "cost/base"] == (0.5, 0)
     assert summary["ours", "cost"] == pytest.approx((2, 4.303 / math.sqrt(3)), rel=1e-3)
     assert ("ours", "absent") not in summary
+
+
+def test_the_best_baseline_is_chosen_for_each_measure_by_its_mean():
+    costs = {"one": {"early": 2, "late": 8}, "other": {"early": 4, "late": 5}, "ours": {"early": 1, "late": 1}}
+
+    class Costs(Experiment):
+        relative, baselines = {"early": "one", "late": "one"}, ("one", "other", "not run")
+
+        def measure(self, trial, run):
+            return costs[trial.agent]
+
+    results = [(Trial("s", agent, 0, 1), None) for agent in costs]
+    ours = {row.measure: row.mean for row in summarize(Costs(), results) if row.agent == "ours"}
+    assert (ours["early/best"], ours["late/best"], ours["late/one"]) == (1 / 2, 1 / 5, 1 / 8)

@@ -29,9 +29,9 @@ def values(learner):
     moves, places, mind = learner.moves, learner.knowledge.places, learner.knowledge.mind[0]
     current = np.full(learner.states, mind["worst_reward"] / (1 - mind["gamma"]))
     for _ in range(learner.states):
-        ahead = np.where(places["ends"] | places["doubted"], 0, current)
+        ahead = np.where(places["ends"], 0, np.where(places["doubted"], mind["hope"], current))
         entering = places["reward"] + mind["gamma"] * ahead
-        current = np.where(moves["doubted"], 0, entering[moves["target"]]).max(axis=1)
+        current = np.where(moves["doubted"], mind["hope"], entering[moves["target"]]).max(axis=1)
     return current
 
 

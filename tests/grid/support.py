@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 
 from scd_client.grid.floor_plans import FloorPlan
@@ -17,8 +19,8 @@ def two_doors(closed=False):
     return GridMap.parse(TWO_DOORS.replace("......G", "...#..G") if closed else TWO_DOORS)
 
 
-def rooms(seed, size=21, count=3):
-    return FloorPlan.generate(size, size, count, np.random.default_rng(seed))
+def rooms(seed, size=21, count=3, door_width=1):
+    return replace(FloorPlan.generate(size, size, count, np.random.default_rng(seed)), door_width=door_width)
 
 
 def play(learner, world, episodes):

@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from scd import Verdict
+from scd import Detector, Verdict
 from scd.errors import InvalidInput
 from scd_client.experiments import load
 from scd_client.experiments.runner import plan, play, run_trials, write
@@ -18,13 +18,42 @@ def run(name, scenario, agent, seed=0, server=None, **options):
     return result, experiment.measure(trial, result)
 
 
-def avoidable(scenario, agent, **options):
-    return sum(run("rooms", scenario, agent, seed, **options)[1]["avoidable_steps"] for seed in range(2))
+def wasted(scenario, agent, measure):
+    return sum(run("rooms", scenario, agent, seed)[1][measure] for seed in range(4))
 
 
-@pytest.mark.parametrize(("scenario", "share"), [("walls", 0.4), ("doors", 0.4), ("goal", 0.4), ("reopen", 0.6)])
-def test_verdicts_save_steps_over_repairing(scenario, share):
-    assert avoidable(scenario, "verdicts") < share * avoidable(scenario, "repairing")
+@pytest.mark.parametrize("scenario", ["walls", "doors"])
+def test_verdicts_save_steps_over_the_best_agent_without_a_detector(scenario):
+    assert wasted(scenario, "verdicts", "on_returns") < 0.5 * wasted(scenario, "union", "on_returns")
+
+
+@pytest.mark.parametrize("scenario", ["walls", "goal", "reopen"])
+def test_habits_save_steps_and_the_oracle_saves_more(scenario):
+    oracle, union, repairing = (
+        wasted(scenario, agent, "avoidable_steps") for agent in ("oracle", "union", "repairing")
+    )
+    assert oracle < union < 0.6 * repairing
+
+
+def test_the_late_oracle_is_told_only_once_the_change_has_shown():
+    result, _ = run("rooms", "walls", "oracle_late", episodes=10)
+    assert [event.context for event in result.events] == [1, 0, 2, 1, 3, 2, 0, 1, 3]
+    assert [event.changed_at for event in result.events] == [switch.step for switch in result.switches]
+
+
+def test_an_agent_follows_the_verdicts_of_slwe_on_its_actions():
+    made = []
+
+    def detectors(**settings):
+        made.append(Detector(**settings))
+        return made[0]
+
+    rooms = load("rooms")
+    agent = rooms.agent(plan(rooms, [0], ["walls"], ["verdicts_slwe"])[0], detectors)
+    events = agent.run(0).events
+    assert (made[0].settings.method, "states" in made[0].layout.columns) == ("slwe", False)
+    assert events == made[0].events() != []
+    assert set(agent.memory.learners) == {context.id for context in made[0].contexts()}
 
 
 def test_a_changed_door_is_a_partial_change_at_that_door():
@@ -93,6 +122,7 @@ def test_maps_come_from_files(tmp_path):
     [
         ("rooms", "doors", ["repairing", "verdicts"], {"episodes": 6, "size": 11}, {"steps", "verdicts-maps"}),
         ("options", "step_cost_30", ["flat", "hrl"], {"moves": 1}, {"steps", "subgoals"}),
+        ("options", "door_30", ["hrl"], {"moves": 1, "door_width": 2, "learner": "q"}, {"steps", "subgoals"}),
         ("ball", "directions", ["oracle"], {"episodes": 5, "size": 5}, {"steps"}),
     ],
 )

@@ -8,8 +8,7 @@ from scd.errors import InvalidInput
 from scd.steps import Batch
 from scd_client.grid.ball import BallWorld
 from scd_client.grid.floor_plans import moved_goals
-from scd_client.grid.hierarchy import Hierarchical
-from scd_client.grid.kernels import planning
+from scd_client.grid.hierarchy import Hierarchical, HierarchicalQ
 from scd_client.grid.learners import PrioritizedSweeping, QLearning, Recovery
 from scd_client.grid.maps import RIGHT, GridMap, GridWorld
 from scd_client.grid.rlcd import RLCD
@@ -17,7 +16,7 @@ from scd_client.learners.tape import Tape, transitions
 from tests.grid import naive
 from tests.grid.support import play, rooms, seeded, two_doors
 
-LEARNERS = [QLearning, PrioritizedSweeping, Hierarchical]
+LEARNERS = [QLearning, HierarchicalQ, PrioritizedSweeping, Hierarchical]
 
 
 def trained(grid, kind=PrioritizedSweeping, episodes=12, slip=0.0, **settings):
@@ -36,7 +35,7 @@ def greedy_steps(learner, grid):
 @pytest.mark.parametrize("kind", LEARNERS)
 def test_each_learner_finds_the_shortest_way(kind):
     grid = rooms(0, size=11).grid
-    learner, _ = trained(grid, kind, episodes=300 if kind is QLearning else 12)
+    learner, _ = trained(grid, kind, episodes=300 if issubclass(kind, QLearning) else 12)
     assert greedy_steps(learner, grid) == grid.distance
 
 
@@ -53,20 +52,43 @@ def test_q_learning_matches_its_plain_form():
     learner = QLearning(35, 4, alpha=0.5, gamma=0.9)
     batches = play(learner, seeded(GridWorld(two_doors(), slip=0.2)), 10)
     steps = [step for batch in batches for step in transitions(batch)]
-    assert learner.knowledge.q == pytest.approx(naive.q_values(steps, 35, 4, 0.5, 0.9))
+    assert learner.moves["value"] == pytest.approx(naive.q_values(steps, 35, 4, 0.5, 0.9))
 
 
 @pytest.mark.parametrize("kind", [PrioritizedSweeping, Hierarchical])
 @pytest.mark.parametrize("recovery", Recovery)
-def test_swept_values_equal_value_iteration_through_changes(kind, recovery):
-    learner, world = trained(rooms(0, size=11).grid, kind, episodes=5, recovery=recovery)
+@pytest.mark.parametrize("goal_only", [False, True])
+def test_swept_values_equal_value_iteration_through_changes(kind, recovery, goal_only):
+    learner, world = kind(169, 4, recovery=recovery), seeded(GridWorld(rooms(0, size=13).grid, goal_only=goal_only))
+    play(learner, world, 5)
     for seed in range(1, 5):
-        world.change(moved_goals(rooms(seed, size=11).grid, 1, np.random.default_rng(seed))[0])
+        world.change(moved_goals(rooms(seed, size=13, door_width=seed % 2 + 1).grid, 1, np.random.default_rng(seed))[0])
         for _ in range(4):
             play(learner, world, 1)
-            learner.value(0)
-            planning.settle(learner.knowledge)
-            assert [learner.value(state) for state in range(121)] == pytest.approx(naive.values(learner), abs=1e-6)
+            learner.knowledge.mind["unsettled"] = True
+            assert [learner.value(state) for state in range(169)] == pytest.approx(naive.values(learner), abs=1e-6)
+
+
+def test_the_search_is_the_same_whether_steps_cost_or_the_goal_pays():
+    grid = rooms(0).grid
+
+    def actions(goal_only):
+        learner, world = PrioritizedSweeping(441, 4), seeded(GridWorld(grid, goal_only=goal_only))
+        steps = play(learner, world, 5)
+        for moved in moved_goals(grid, 12, np.random.default_rng(0)):
+            world.change(moved)
+            steps += play(learner, world, 2)
+        return sum(map(len, steps))
+
+    assert actions(goal_only=True) == pytest.approx(actions(goal_only=False), rel=0.35)
+
+
+def test_a_batch_ends_on_a_surprise():
+    learner, world = trained(two_doors(), episodes=30, epsilon=0)
+    world.change(two_doors(closed=True))
+    tape = Tape(world.reset()[0], world.action_space)
+    learner.advance(world, tape, 100)
+    assert (learner.surprised, tape.state, tape.actions[tape.size - 1]) == (True, 9, RIGHT)
 
 
 @pytest.mark.parametrize("kind", LEARNERS)
@@ -119,7 +141,7 @@ def test_slips_do_not_rewrite_the_model():
 def test_forgetting_a_door_finds_where_it_moved_along_its_wall():
     before = GridMap.parse("...#...\nS.....G\n...#...\n...#...\n...#...\n.......")
     after = GridMap.parse(".......\nS..#..G\n...#...\n...#...\n...#...\n.......")
-    learner, world = trained(before, episodes=60, epsilon=0.5)
+    learner, world = trained(before, episodes=60, epsilon=0.5, recovery=Recovery.REPAIRING)
     learner.epsilon = 0
     told = learner.copy()
     told.forget([{"state": 9, "action": RIGHT}, {"step": 3}])
@@ -127,6 +149,37 @@ def test_forgetting_a_door_finds_where_it_moved_along_its_wall():
     play(learner, world, 3)
     play(told, world, 3)
     assert greedy_steps(told, after) == after.distance < greedy_steps(learner, after)
+
+
+def test_union_looks_along_the_wall_by_itself():
+    before = GridMap.parse("...#...\nS.....G\n...#...\n...#...\n...#...\n.......")
+    after = GridMap.parse(".......\nS..#..G\n...#...\n...#...\n...#...\n.......")
+    learner, world = trained(before, episodes=60, epsilon=0.5)
+    learner.epsilon = 0
+    world.change(after)
+    play(learner, world, 3)
+    assert greedy_steps(learner, after) == after.distance
+
+
+@pytest.mark.parametrize("retrying", [False, True])
+def test_a_door_that_reopens_off_the_route_is_found_by_trying_it(retrying):
+    learner, world = trained(two_doors(), episodes=30, epsilon=0, retrying=retrying)
+    for closed in (True, False):
+        world.change(two_doors(closed))
+        play(learner, world, 30)
+    assert greedy_steps(learner, world.grid) == (7 if retrying else 13)
+
+
+def test_the_search_stops_once_as_many_goals_are_found_as_went_missing():
+    def doubted_after_one_episode(before, after):
+        learner, world = trained(GridMap.parse(before), episodes=30, epsilon=0.5)
+        learner.epsilon = 0
+        world.change(GridMap.parse(after))
+        play(learner, world, 1)
+        return learner.knowledge.places["doubted"].any()
+
+    assert not doubted_after_one_episode("G.....S......\n.............", "......S......\n..........G..")
+    assert doubted_after_one_episode("G.....S......\nG............", "......S....G.\n...........G.")
 
 
 def test_a_new_context_that_inherits_learns_sooner_than_from_scratch():

@@ -103,6 +103,11 @@ def test_the_papers_comparison_reproduces():
     assert traced["contexts"] == 2
 
 
+def test_a_model_that_keeps_learning_recovers_sooner_than_one_that_stops():
+    single, tracking = (measures("flip", agent, episodes=100)[0] for agent in ("single", "tracking"))
+    assert tracking["reward_after_return"] > single["reward_after_return"] + 0.1
+
+
 def test_verdicts_match_the_oracle_with_two_contexts():
     found, _ = measures("flip", "verdicts")
     assert found["reward_after_return"] > 0.6
@@ -113,4 +118,4 @@ def test_a_new_reward_is_a_partial_change_that_costs_the_agent_little():
     found, run = measures("reward", "verdicts")
     partial = next(event for event in run.events if event.verdict == Verdict.PARTIAL_CHANGE)
     assert [box["outputs"] for box in partial.region] == [["reward"]]
-    assert found["reward_after_first"] > 0.5 > measures("reward", "oracle")[0]["reward_after_first"]
+    assert found["reward_after_first"] > 0.9 * measures("reward", "oracle")[0]["reward_after_first"] > 0.45

@@ -25,8 +25,8 @@ class Source:
     """Gives no verdicts, so one learner serves every context. Other sources override what they need."""
 
     def memory_for(self, learner: L) -> ContextMemory[L]:
-        """By default verdicts are taken as the papers take them: from now on, and new contexts from scratch."""
-        return ContextMemory(learner, history=0, margin=0, seeding=False)
+        """By default a verdict holds from now on, and no step is taken back."""
+        return ContextMemory(learner, history=0)
 
     def advance(self, memory: Memory, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
         """Take steps up to `stop`. A source may pick who acts, and may stop after any step to be heard at once."""
@@ -56,12 +56,15 @@ class Oracle(Source):
         self._numbers = {schedule.context: 0}
 
     def advance(self, memory: Memory, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
+        self.tell(memory)
+        super().advance(memory, world, tape, stop)
+
+    def tell(self, memory: Memory) -> None:
         context = self._numbers.setdefault(self._schedule.context, len(self._numbers))
         if context != memory.context:
             switch = self._schedule.switches[-1]
             base = self._numbers.get(switch.base) if self._partial and switch.base is not None else None
-            announce(memory, context, base, None if base is None else switch.region, at=memory.steps)
-        super().advance(memory, world, tape, stop)
+            announce(memory, context, base, None if base is None else switch.region, at=switch.step)
 
 
 class Verdicts(Source):

@@ -26,11 +26,17 @@ class Send(StrEnum):
     ACTIONS = "actions"
 
 
+class Method(StrEnum):
+    EVIDENCE = "evidence"
+    SLWE = "slwe"
+
+
 def agent(
     world: Annotated[str, Argument(help=", ".join(AGENTS))],
     server: Server = None,
     check_every: CheckEvery = None,
-    send: Annotated[Send, Option(help="What the detector is shown.")] = Send.TRANSITIONS,
+    send: Annotated[Send | None, Option(help="What the detector is shown.  [default: transitions]")] = None,
+    method: Annotated[Method, Option(help="The detector's. slwe is shown actions.")] = Method.EVIDENCE,
     learner: LearnerName = None,
     scenario: Annotated[str | None, Option(metavar="NAME", help="How the world changes.")] = None,
     episodes: Episodes = None,
@@ -45,9 +51,13 @@ def agent(
     if world not in AGENTS:
         raise InvalidInput(f"{world!r} is not one of {', '.join(AGENTS)}", "world")
     chosen = load(AGENTS[world])
-    name = "verdicts_actions" if send == Send.ACTIONS else "verdicts"
+    slwe = method == Method.SLWE
+    send = send or (Send.ACTIONS if slwe else Send.TRANSITIONS)
+    if slwe and send != Send.ACTIONS:
+        raise InvalidInput("slwe takes actions alone", "--send")
+    name = "verdicts_slwe" if slwe else "verdicts_actions" if send == Send.ACTIONS else "verdicts"
     if name not in chosen.agents:
-        raise InvalidInput(f"the {world} agent sends transitions only", "--send")
+        raise InvalidInput(f"the {world} agent sends transitions only", "--method" if slwe else "--send")
     options = _options(option, learner=learner, episodes=episodes)
     trial = plan(chosen, [seed], [scenario] if scenario else [], [name], check_every, options)[0]
     with compile_notice(), Detectors(server, world) as detectors:

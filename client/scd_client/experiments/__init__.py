@@ -16,7 +16,7 @@ EXPERIMENTS = {
     "pendulum": "scd_client.experiments.pendulum:Pendulum",
 }
 
-# `scd agent NAME` runs the agent `verdicts` or `verdicts_actions` of an experiment, by default in its first scenario.
+# `scd agent NAME` runs the agent `verdicts`, `verdicts_actions` or `verdicts_slwe` of an experiment.
 AGENTS = {"grid": "rooms", "pendulum": "pendulum", "ball": "ball"}
 
 

@@ -16,10 +16,11 @@ from scd_client.agents.sources import AnyDetector, Memory, Source, Verdicts
 from scd_client.experiments.base import Detectors, Experiment, Results, Trial
 from scd_client.experiments.scoring import chains
 from scd_client.grid.agents import LEARNERS, tabular_agent
-from scd_client.grid.world import Dynamics, TableWorld
+from scd_client.grid.hamming import ROUTE_STEPS, maps_apart
+from scd_client.grid.maps import GridWorld
 from scd_client.worlds.schedule import Scheduled, Segment
 
-TURNS, ACTIONS, REGIMES = 24, 4, 6
+REGIMES = 6
 GRACE = 10
 """Episodes, from the one in which a change falls, within which an alarm counts for it."""
 
@@ -47,27 +48,16 @@ _LISTENING: dict[str, dict[str, Any]] = {
 }
 
 
-def corridor(route: np.typing.NDArray[np.int64]) -> Dynamics:
-    """At each turn one action leads on and the others meet a wall, so `route` is the one optimal action sequence."""
-    turns = np.arange(len(route) + 1)
-    successors = np.repeat(turns[:, None], ACTIONS, axis=1)
-    successors[turns[:-1], route] += 1
-    return Dynamics(successors, turns == len(route), turns[:1])
-
-
 def schedule(conditions: Conditions, episodes: int, seed: int) -> Scheduled:
     """Regimes of random length around `episodes`, each at the Hamming distance from the one before."""
     if episodes < 1:
         raise InvalidInput(f"must be at least 1, not {episodes}", "episodes")
     random = np.random.default_rng([seed, 0])
-    route, segments = random.integers(ACTIONS, size=TURNS), []
-    for regime in range(REGIMES):
+    segments = []
+    for regime, grid in enumerate(maps_apart(REGIMES, conditions.hamming, random)):
         length = max(1, round(episodes * random.uniform(2 / 3, 4 / 3)))
-        segments.append(Segment(regime, corridor(route), length, delay=int(random.integers(TURNS))))
-        turns = random.choice(TURNS, conditions.hamming, replace=False)
-        route[turns] = (route[turns] + random.integers(1, ACTIONS, size=len(turns))) % ACTIONS
-    world = TableWorld(segments[0].setting, epsilon=conditions.epsilon)
-    return Scheduled(world, segments, lambda _, dynamics: world.change_dynamics(dynamics))
+        segments.append(Segment(regime, grid, length, delay=int(random.integers(ROUTE_STEPS))))
+    return Scheduled(GridWorld(segments[0].setting, epsilon=conditions.epsilon), segments)
 
 
 class Listening(Source):
@@ -124,7 +114,7 @@ class Accuracy(Experiment):
         conditions, learner, episodes = SCENARIOS[trial.scenario], trial.options["learner"], trial.options["episodes"]
         world, name = schedule(conditions, episodes, trial.seed), _ACTING.get(trial.agent)
         settings: dict[str, Any] = {"epsilon": conditions.epsilon, "decay": conditions.decay, "seed": trial.seed}
-        name = name or ("single" if learner == "q" else "repairing")
+        name = name or ("single" if learner == "q" else "union")
         agent = tabular_agent(name, learner, world, detectors, trial.check_every, **settings)
         if trial.agent in _LISTENING:
             agent.source = Listening(detectors(**_LISTENING[trial.agent]), states=trial.agent == "evidence_states")

@@ -15,11 +15,12 @@ from scd_client.worlds.schedule import Scheduled, Segment
 
 DIRECTIONS = 4
 ORDER = (0, 1, 2, 3, 0, 2, 1, 3, 2, 0, 3, 1)
+UNTOLD = ("single", "union", "oracle")
 
 
 class Ball(Experiment):
     scenarios = ("directions",)
-    agents = ("single", "oracle", "rlcd", "hrlcd", "verdicts")
+    agents = (*UNTOLD, "rlcd", "hrlcd", "verdicts")
     check_every = 16
     options: ClassVar[Mapping[str, Any]] = {"learner": "sweeping", "episodes": 200, "size": 15}
     choices: ClassVar[Mapping[str, Sequence[str]]] = {"learner": LEARNERS}
@@ -38,7 +39,7 @@ class Ball(Experiment):
             "steps_at_first": fmean(row["steps"] for row in run.episodes if row["segment"] < DIRECTIONS),
             "steps_after_return": fmean(row["steps"] for row in run.episodes if row["segment"] >= DIRECTIONS),
         }
-        return measures if trial.agent in ("single", "oracle") else measures | detection(run)
+        return measures if trial.agent in UNTOLD else measures | detection(run)
 
     def plot(self, results: Results, folder: Path) -> None:
         from scd_client.experiments import plots

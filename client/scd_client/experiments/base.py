@@ -56,6 +56,8 @@ class Experiment:
     """The values that an option may take, where they are few."""
     relative: ClassVar[Mapping[str, str]] = {}
     """Measures that are also shown over those of a baseline agent, by that agent's name."""
+    baselines: ClassVar[Sequence[str]] = ()
+    """If those measures are costs: the agents without a detector, over the cheapest of which they are shown too."""
 
     def scenarios_with(self, options: Mapping[str, Any]) -> Sequence[str]:
         return self.scenarios

@@ -30,6 +30,7 @@ CONTEXTS = {
     "sector": [Conditions(), Conditions(wind=3, arc=(2.0, 2.8))],
 }
 PARTIAL = ("reward", "sector")
+UNTOLD = ("single", "tracking", "oracle")
 EPISODES_AFTER = 10
 STEPS_AROUND = 30
 
@@ -65,21 +66,22 @@ class CloseUps:
 
 class Pendulum(Experiment):
     scenarios = tuple(CONTEXTS)
-    agents = ("single", "oracle", "quality_trace", "verdicts")
+    agents = (*UNTOLD, "quality_trace", "verdicts")
     check_every = 50
-    options: ClassVar[Mapping[str, Any]] = {"episodes": 100}
+    options: ClassVar[Mapping[str, Any]] = {"episodes": 100, "plasticity": 8.0}
     relative: ClassVar[Mapping[str, str]] = {"reward_after_return": "oracle"}
 
     def agent(self, trial: Trial, detectors: Detectors) -> Agent:
         world = schedule(trial.scenario, trial.options["episodes"])
         source = Source()
         if trial.agent == "oracle":
-            source = Oracle(world)
+            source = Oracle(world, partial=True)
         elif trial.agent == "quality_trace":
             source = QualityTrace(CloseUps(world))
         elif trial.agent == "verdicts":
             source = Verdicts(detectors())
-        return Agent(world, ValueGradient(trial.seed), source, trial.check_every)
+        plasticity = trial.options["plasticity"] if trial.agent == "tracking" else 0
+        return Agent(world, ValueGradient(trial.seed, plasticity), source, trial.check_every)
 
     def play(self, trial: Trial, detectors: Detectors) -> Run:
         agent = self.agent(trial, detectors)
@@ -101,7 +103,7 @@ class Pendulum(Experiment):
             "reward_after_return": fmean(map(reward_a_step, returns)),
             "success_after_return": fmean(row["success"] for row in returns),
         }
-        if trial.agent in ("single", "oracle"):
+        if trial.agent in UNTOLD:
             return measures
         return measures | {"right_context": right_context_share(run)} | detection(run)
 

@@ -15,7 +15,7 @@ from scd_client.experiments.summary import half_width
 
 _AGENT_COLOURS = {"single": "#8c8c8c", "oracle": "#111111", "verdicts": "#0072b2", "verdicts_actions": "#56b4e9"}
 _AGENT_COLOURS |= {"without verdicts": _AGENT_COLOURS["single"], "with verdicts": _AGENT_COLOURS["verdicts"]}
-_OTHER_COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00")
+_OTHER_COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00", "#8c564b", "#6a3d9a")
 _CONTEXT_COLOURS = ("#ffffff", "#fdf0d5", "#e3f1e4", "#ece4f4", "#e0eefa", "#fbe3e1")
 _ABOVE: dict[str, Any] = {"ha": "center", "va": "bottom", "color": "#555555", "size": "small"}
 _MARKS = {

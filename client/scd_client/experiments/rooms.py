@@ -9,7 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from scd.verdicts import Verdict
 from scd_client.agents.loop import Agent, Run
+from scd_client.agents.memory import is_merge
 from scd_client.experiments.base import Detectors, Experiment, Results, Trial, grouped
 from scd_client.experiments.scoring import detection, world_name
 from scd_client.grid import scenarios
@@ -20,7 +22,8 @@ from scd_client.grid.maps import GridWorld
 from scd_client.worlds.schedule import Scheduled
 
 SLIP = 0.1
-UNTOLD = ("single", "repairing", "union", "oracle")
+BASELINES = ("single", "repairing", "union")
+UNTOLD = (*BASELINES, "oracle", "oracle_late")
 
 
 def schedule(scenario: str, seed: int, options: Mapping[str, Any]) -> Scheduled:
@@ -43,7 +46,7 @@ def schedule(scenario: str, seed: int, options: Mapping[str, Any]) -> Scheduled:
 
 class Rooms(Experiment):
     scenarios = scenarios.SCENARIOS
-    agents = (*UNTOLD, "rlcd", "hrlcd", "verdicts", "verdicts_actions")
+    agents = (*UNTOLD, "rlcd", "hrlcd", "verdicts", "verdicts_actions", "verdicts_slwe")
     check_every = 16
     options: ClassVar[Mapping[str, Any]] = {
         "learner": "sweeping",
@@ -57,7 +60,8 @@ class Rooms(Experiment):
         "map": "",
     }
     choices: ClassVar[Mapping[str, Sequence[str]]] = {"learner": LEARNERS}
-    relative: ClassVar[Mapping[str, str]] = {"avoidable_steps": "repairing"}
+    relative: ClassVar[Mapping[str, str]] = {"avoidable_steps": "repairing", "on_returns": "repairing"}
+    baselines = BASELINES
 
     def scenarios_with(self, options: Mapping[str, Any]) -> Sequence[str]:
         return ("map", "map_slip") if options["map"] else self.scenarios
@@ -83,7 +87,11 @@ class Rooms(Experiment):
         return run
 
     def measure(self, trial: Trial, run: Run) -> dict[str, float]:
-        measures = {"avoidable_steps": sum(row["avoidable_steps"] for row in run.episodes if row["segment"])}
+        returns = {switch.segment for switch in run.switches if switch.verdict == Verdict.KNOWN_CONTEXT}
+        measures = {
+            "avoidable_steps": sum(row["avoidable_steps"] for row in run.episodes if row["segment"]),
+            "on_returns": sum(row["avoidable_steps"] for row in run.episodes if row["segment"] in returns),
+        }
         return measures if trial.agent in UNTOLD else measures | detection(run)
 
     def plot(self, results: Results, folder: Path) -> None:
@@ -112,7 +120,8 @@ def _with_totals(run: Run) -> Run:
 
 def _view(agent: Agent) -> dict[str, Any]:
     learner, start = agent.memory.active, agent.world.get_wrapper_attr("grid").start
-    verdict = next((event for event in reversed(agent.memory.events) if event.context == agent.memory.context), None)
+    events = [event for event in agent.memory.events if not is_merge(event)]
+    verdict = next((event for event in reversed(events) if event.context == agent.memory.context), None)
     route = learner.copy().route(start) if isinstance(learner, PrioritizedSweeping) else []
     return {
         "route": [start, *(outcome for _, _, outcome in route)],

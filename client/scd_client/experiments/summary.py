@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from scd_client.experiments.base import Experiment, Results
 
 Floats = NDArray[np.float64]
+Samples = dict[tuple[str, str], dict[str, list[float]]]
+"""By scenario and agent, and then by measure: a value for each seed."""
 
 
 class Estimate(NamedTuple):
@@ -24,24 +26,35 @@ class Estimate(NamedTuple):
 
 
 def summarize(experiment: Experiment, results: Results) -> list[Estimate]:
-    samples: dict[tuple[str, str], dict[str, list[float]]] = {}
+    samples: Samples = {}
     for trial, run in results:
         for measure, value in experiment.measure(trial, run).items():
             samples.setdefault((trial.scenario, trial.agent), {}).setdefault(measure, []).append(value)
     return list(_estimates(experiment, samples))
 
 
-def _estimates(experiment: Experiment, samples: dict[tuple[str, str], dict[str, list[float]]]) -> Iterator[Estimate]:
+def _estimates(experiment: Experiment, samples: Samples) -> Iterator[Estimate]:
     for (scenario, agent), measures in samples.items():
         for measure, sample in measures.items():
             values = np.array(sample, float)
             if len(known := values[~np.isnan(values)]):
                 yield Estimate(scenario, agent, measure, float(known.mean()), float(half_width(known)), len(known))
-            baseline = experiment.relative.get(measure, "")
-            under = np.array(samples.get((scenario, baseline), {}).get(measure, []), float)
-            if len(under) == len(values) and (paired := ~np.isnan(values + under)).any() and under[paired].mean():
-                ratio, spread = _ratio(values[paired], under[paired])
-                yield Estimate(scenario, agent, f"{measure}/{baseline}", ratio, spread, int(paired.sum()))
+            for name, under in _denominators(experiment, samples, scenario, measure).items():
+                if len(under) == len(values) and (paired := ~np.isnan(values + under)).any() and under[paired].mean():
+                    ratio, spread = _ratio(values[paired], under[paired])
+                    yield Estimate(scenario, agent, f"{measure}/{name}", ratio, spread, int(paired.sum()))
+
+
+def _denominators(experiment: Experiment, samples: Samples, scenario: str, measure: str) -> dict[str, Floats]:
+    if measure not in experiment.relative:
+        return {}
+    run = {
+        agent: np.array(each[measure]) for (at, agent), each in samples.items() if at == scenario and measure in each
+    }
+    found = {agent: values for agent, values in run.items() if agent == experiment.relative[measure]}
+    if baselines := [run[agent] for agent in experiment.baselines if agent in run]:
+        found["best"] = min(baselines, key=lambda values: float(values.mean()))
+    return found
 
 
 def _ratio(over: Floats, under: Floats) -> tuple[float, float]:

@@ -5,16 +5,18 @@ from typing import Any
 
 from scd.errors import InvalidInput
 from scd_client.agents.loop import Agent
-from scd_client.agents.sources import AnyDetector, Oracle, Source
+from scd_client.agents.sources import AnyDetector, Oracle, Source, Verdicts
 from scd_client.grid.hierarchy import Hierarchical
 from scd_client.grid.learners import PrioritizedSweeping, QLearning, Recovery, TabularLearner
 from scd_client.grid.probing import Probing
 from scd_client.grid.rlcd import RLCD
-from scd_client.grid.verdicts import Curious
+from scd_client.grid.verdicts import Curious, LateOracle
 from scd_client.worlds.schedule import Scheduled
 
 LEARNERS = ("sweeping", "q", "hrl")
-_RECOVERIES = {"single": Recovery.PLAIN, "union": Recovery.UNION}
+_RECOVERIES = {"single": Recovery.PLAIN, "repairing": Recovery.REPAIRING}
+_SPARED_RETRIES = ("oracle", "verdicts_actions")
+"""The one is told when a door opens, and the other tries the stored policies."""
 
 
 def tabular_agent(
@@ -32,11 +34,12 @@ def tabular_agent(
         raise InvalidInput(f"must be one of {', '.join(LEARNERS)}, not {learner!r}", "learner")
     shape: tuple[int, int] = world.get_wrapper_attr("dynamics").successors.shape
     made: TabularLearner
-    if learner == "q" and name not in ("repairing", "union", "hrlcd"):
+    if learner == "q" and name not in ("repairing", "union", "oracle_late", "hrlcd"):
         made = QLearning(*shape, inherit=inherit, **settings)
     else:
         planner = Hierarchical if learner == "hrl" or name == "hrlcd" else PrioritizedSweeping
-        made = planner(*shape, recovery=_RECOVERIES.get(name, Recovery.REPAIRING), inherit=inherit, **settings)
+        recovery, retrying = _RECOVERIES.get(name, Recovery.UNION), name not in _SPARED_RETRIES
+        made = planner(*shape, recovery=recovery, retrying=retrying, inherit=inherit, **settings)
     return Agent(world, made, _source(name, world, shape, detectors), check_every)
 
 
@@ -45,11 +48,15 @@ def _source(name: str, world: Scheduled, shape: tuple[int, int], detectors: Call
         case "single" | "repairing" | "union":
             return Source()
         case "oracle":
-            return Oracle(world)
+            return Oracle(world, partial=True)
+        case "oracle_late":
+            return LateOracle(world, partial=True)
         case "rlcd" | "hrlcd":
             return RLCD(*shape)
         case "verdicts":
             return Curious(detectors())
+        case "verdicts_slwe":
+            return Verdicts(detectors(method="slwe"), send="actions")
         case "verdicts_actions":
             return Probing(detectors(learner=True))
     raise InvalidInput(f"{name!r} is not a tabular agent", "agent")

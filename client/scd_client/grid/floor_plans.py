@@ -25,6 +25,7 @@ class FloorPlan:
     """One cell of each partition, or None where the door is closed."""
     lines: tuple[tuple[int, ...], tuple[int, ...]]
     """The rows and the columns that the walls stand on."""
+    door_width: int = 1
 
     @classmethod
     def generate(cls, height: int, width: int, rooms: int, random: np.random.Generator) -> Self:
@@ -49,11 +50,21 @@ class FloorPlan:
         """Along a side."""
         return len(self.lines[0]) + 1
 
+    @property
+    def door_cells(self) -> set[int]:
+        """A wide door spreads from its cell, as far as its partition reaches."""
+        return {
+            cell
+            for cells, door in zip(self.partitions, self.doors, strict=True)
+            if door is not None
+            for cell in sorted(cells, key=lambda cell: abs(cell - door))[: self.door_width]
+        }
+
     @cached_property
     def grid(self) -> GridMap:
         walls = np.zeros(self.shape, bool)
         walls[self.lines[0], :] = walls[:, self.lines[1]] = True
-        walls.flat[[door for door in self.doors if door is not None]] = False
+        walls.flat[list(self.door_cells)] = False
         return GridMap(walls, 0, (walls.size - 1,))
 
     def with_other_doors(self, random: np.random.Generator) -> Self:
@@ -74,16 +85,26 @@ class FloorPlan:
 
     def with_door_closed(self, random: np.random.Generator, *, moved: bool = False) -> Self | None:
         """Close a door that every shortest way passes, if there is one. With `moved`, open another in its wall."""
-        to_goal, to_start = self.grid.dynamics.distances, self.grid.distances_from_start
-        for index in random.permutation(len(self.doors)):
-            door = self.doors[index]
-            if door is None or to_start[door] + to_goal[door] > self.grid.distance:
-                continue
+        for index in self._doors_on_the_way(random):
             closed = self._with_door(index, None)
             if self.grid.distance < closed.grid.distance and (moved or closed.grid.distance < np.inf):
-                others = [cell for cell in self.partitions[index] if cell != self.doors[index]]
-                return self._with_door(index, others[random.integers(len(others))]) if moved else closed
+                return self._with_door_elsewhere(index, random) if moved else closed
         return None
+
+    def with_door_moved(self, random: np.random.Generator) -> Self:
+        """Move a door that a shortest way passes along its wall."""
+        return self._with_door_elsewhere(self._doors_on_the_way(random)[0], random)
+
+    def _doors_on_the_way(self, random: np.random.Generator) -> list[int]:
+        grid = self.grid
+        on_a_way = (grid.dynamics.distances + grid.distances_from_start == grid.distance) & ~grid.walls.ravel()
+        return [
+            index for index in random.permutation(len(self.doors)).tolist() if on_a_way[self.partitions[index]].any()
+        ]
+
+    def _with_door_elsewhere(self, index: int, random: np.random.Generator) -> Self:
+        others = [cell for cell in self.partitions[index] if cell != self.doors[index]]
+        return self._with_door(index, others[random.integers(len(others))])
 
     def _with_door(self, index: int, cell: int | None) -> Self:
         return replace(self, doors=(*self.doors[:index], cell, *self.doors[index + 1 :]))

@@ -11,8 +11,8 @@ from scd.steps import PROBING, TERMINATED, Batch
 from scd.verdicts import Verdict
 from scd_client.agents.memory import ContextMemory, L, is_merge
 from scd_client.agents.sources import AnyDetector, Memory, Verdicts
+from scd_client.grid.kernels.model import NONE
 from scd_client.grid.learners import PrioritizedSweeping
-from scd_client.grid.verdicts import hidden_shortcut
 from scd_client.learners.tape import Tape
 
 SUSPICIOUS = 0.25
@@ -144,6 +144,14 @@ class Probing(Verdicts):
             self._routes[context], self._shorter = self._shorter, []
 
 
+def _has_hidden_shortcut(active: PrioritizedSweeping, stored: PrioritizedSweeping, start: int) -> bool:
+    """Whether `stored` has a shorter way, though the active route works there too."""
+    theirs, route = stored.moves["target"], active.route(start)
+    if not (0 < len(stored.route(start)) < len(route) and stored.knowledge.places["ends"][route[-1][2]]):
+        return False
+    return all(theirs[state, action] in (outcome, NONE) for state, action, outcome in route)
+
+
 def _hidden(memory: Memory, start: int) -> list[int]:
     """The stored contexts that could return without stopping the active route. Lacking a model, any could."""
     active, planning = memory.active, isinstance(memory.active, PrioritizedSweeping)
@@ -151,5 +159,5 @@ def _hidden(memory: Memory, start: int) -> list[int]:
         context
         for context, stored in memory.learners.items()
         if stored is not active
-        and (hidden_shortcut(active, stored, start) if planning else stored.value(start) > active.value(start))
+        and (_has_hidden_shortcut(active, stored, start) if planning else stored.value(start) > active.value(start))
     ]

@@ -5,7 +5,7 @@ import numpy as np
 from scd.steps import Batch
 from scd_client.agents.sources import Memory, Source, announce
 from scd_client.grid.kernels import quality
-from scd_client.grid.learners import checked_steps
+from scd_client.grid.learners.base import checked_steps
 
 
 class RLCD(Source):

@@ -40,7 +40,7 @@ class Learner(ABC):
     # Compiled learners override these two, to take a whole batch in one call.
 
     def advance(self, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
-        """Act and learn until `tape.size` is `stop` or the episode ends."""
+        """Act and learn until `tape.size` is `stop` or the episode ends. It may stop sooner, after a surprise."""
         tape.play(world, stop, self.act, self.learn)
 
     def replay(self, steps: Batch) -> None:

@@ -42,9 +42,15 @@ class Exploration:
 
 
 class ValueGradient(Learner):
-    """Pushes along the critic's gradient, as far as the forward model says that torque can."""
+    """Pushes along the critic's gradient, as far as the forward model says that torque can.
 
-    def __init__(self, seed: int | None = None) -> None:
+    The paper's model learns ever more slowly. With `plasticity` it keeps to that many times its first rate.
+    """
+
+    def __init__(self, seed: int | None = None, plasticity: float = 0.0) -> None:
+        if not 0 <= plasticity <= 50:
+            raise InvalidInput(f"must be from 0 to 50, not {plasticity}", "plasticity")
+        self.plasticity = float(plasticity)
         self.module = networks.blank_module()
         self.exploration = Exploration(seed)
         self.features = np.zeros((2, networks.FEATURE_ROWS, networks.BASES))
@@ -63,7 +69,13 @@ class ValueGradient(Learner):
             np.array(action, np.float64).reshape(1, 1),
             np.array([flags_of(terminated, truncated)], np.uint8),
         )
-        _replay(self.module, self.features, (states, actions, np.array([reward], np.float64), flags), next_states)
+        _replay(
+            self.module,
+            self.features,
+            self.plasticity,
+            (states, actions, np.array([reward], np.float64), flags),
+            next_states,
+        )
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -99,14 +111,14 @@ class ValueGradient(Learner):
         tape.reserve(stop)
         start, noise = tape.size, self.exploration
         columns = (tape.states, tape.actions, tape.rewards, tape.flags)
-        agent = (self.module, self.features, noise.wander, noise.ahead(stop - start))
+        agent = (self.module, self.features, noise.wander, noise.ahead(stop - start), self.plasticity)
         tape.size = loop(world.body, world.noise, agent, columns, start, stop, *more)
         noise.spend(tape.size - start)
 
     def replay(self, steps: Batch) -> None:
         states, next_states = _rows(steps, "states", 2), _rows(steps, "next_states", 2)
         columns = (states, _rows(steps, "actions", 1), _rows(steps, "rewards", 1).ravel(), steps.flags)
-        _replay(self.module, self.features, columns, next_states)
+        _replay(self.module, self.features, self.plasticity, columns, next_states)
 
 
 def _rows(steps: Batch, name: str, width: int) -> Floats:
@@ -126,14 +138,14 @@ def _bases_near(low: list[float], high: list[float]) -> NDArray[np.bool_]:
     return np.outer(angles, abs(networks.VELOCITY_CENTRES - nearest) <= networks.VELOCITY_SPACING).ravel()
 
 
-Working = tuple[Floats, Floats, Floats, Floats]
-"""An agent's module, features of two states, exploration noise and draws."""
+Working = tuple[Floats, Floats, Floats, Floats, float]
+"""An agent's module, features of two states, exploration noise, draws and plasticity."""
 
 
 @lean
 def take_step(body: Floats, noise: Floats, agent: Working, columns: Columns, row: int, start: int) -> None:
     """Act, and write the step in `row`. Row i's state has its features in features[i % 2]."""
-    module, features, wander, draws = agent
+    module, features, wander, draws, _ = agent
     states, actions, rewards, flags = columns
     if row == start:
         featurize(states[row], features[row % 2])
@@ -143,10 +155,10 @@ def take_step(body: Floats, noise: Floats, agent: Working, columns: Columns, row
 
 
 @lean
-def adjust(module: Floats, features: Floats, columns: Columns, row: int, next_state: Floats) -> None:
+def adjust(module: Floats, features: Floats, plasticity: float, columns: Columns, row: int, next_state: Floats) -> None:
     states, actions, rewards, flags = columns
     here, there = features[row % 2], features[1 - row % 2]
-    adjust_model(module, here, actions[row, 0], states[row], next_state)
+    adjust_model(module, here, actions[row, 0], states[row], next_state, plasticity)
     adjust_critic(module, here, there, rewards[row], flags[row] == TERMINATED)
     if flags[row]:
         for k in range(networks.BASES):
@@ -158,16 +170,16 @@ def _play(body: Floats, noise: Floats, agent: Working, columns: Columns, start: 
     states, _, _, flags = columns
     for row in range(start, stop):
         take_step(body, noise, agent, columns, row, start)
-        adjust(agent[0], agent[1], columns, row, states[row + 1])
+        adjust(agent[0], agent[1], agent[4], columns, row, states[row + 1])
         if flags[row]:
             return row + 1
     return stop
 
 
 @lean
-def _replay(module: Floats, features: Floats, columns: Columns, next_states: Floats) -> None:
+def _replay(module: Floats, features: Floats, plasticity: float, columns: Columns, next_states: Floats) -> None:
     states = columns[0]
     for row in range(len(states)):
         featurize(states[row], features[row % 2])
         featurize(next_states[row], features[1 - row % 2])
-        adjust(module, features, columns, row, next_states[row])
+        adjust(module, features, plasticity, columns, row, next_states[row])

@@ -112,11 +112,11 @@ def surprise(module: Floats, here: Floats, more: float, state: Floats, after: Fl
 
 
 @lean
-def adjust_model(module: Floats, here: Floats, torque: float, state: Floats, after: Floats) -> None:
-    """Equations 4, 11 and 13."""
+def adjust_model(module: Floats, here: Floats, torque: float, state: Floats, after: Floats, plasticity: float) -> None:
+    """Equations 4, 11 and 13. The learning rate falls no lower than `plasticity` times its first value."""
     more = share_of_more(torque)
     angle_error, velocity_error, stability = surprise(module, here, more, state, after)
-    rate = DT * MODEL_RATE * (1 - stability)
+    rate = DT * MODEL_RATE * max(1 - stability, plasticity)
     for side in range(2):
         share = more if side else 1 - more
         for k in range(BASES):

@@ -9,6 +9,7 @@ import numpy as np
 
 from scd.jit import lean
 from scd.steps import Batch
+from scd_client.agents.memory import ContextMemory, L
 from scd_client.agents.sources import Memory, Source, announce
 from scd_client.learners.tape import Tape
 from scd_client.pendulum.learner import Columns, Working, adjust, take_step
@@ -29,6 +30,10 @@ class QualityTrace(Source):
         self.observer = observer
         self._modules = blank_module()[None]
         self._log_traces = np.zeros(2)
+
+    def memory_for(self, learner: L) -> ContextMemory[L]:
+        """A new module starts from scratch: a copy would be as sure of its wrong model as the one that just failed."""
+        return ContextMemory(learner, history=0, seeding=False)
 
     def advance(self, memory: Memory, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
         if self._log_traces[memory.context + 1] < 0:
@@ -107,7 +112,7 @@ def _play_judged(
             logs[row - start, 1, entry] = log_traces[entry]
         if log_traces[active + 1] < 0:
             return row + 1
-        adjust(agent[0], agent[1], columns, row, states[row + 1])
+        adjust(agent[0], agent[1], agent[4], columns, row, states[row + 1])
         if flags[row]:
             return row + 1
     return stop

@@ -1,12 +1,10 @@
-"""Fits the model to steps, and mends it when the world has changed."""
+"""Fits the model to steps."""
 
 from scd.jit import inlined, lean
 from scd.steps import TERMINATED, TRUNCATED
-from scd_client.grid.kernels.model import NONE, Model, retarget, width
-from scd_client.grid.kernels.options import outdate
-
-PLAIN, REPAIRING, UNION = 0, 1, 2
-WALLS, RUMOURS, PLACES, MOVES = 0, 1, 2, 3
+from scd_client.grid.kernels.habits import UNION, doubt_wall, recall_goals, reopen_moves, stop_looking
+from scd_client.grid.kernels.model import NONE, Model, width
+from scd_client.grid.kernels.options import reconsider_entering, reroute
 
 # A world is taken for noisy once this share of the moves repeated within an episode, plus a few, turn out otherwise.
 _NOISY_SHARE, _NOISY_COUNT = 0.02, 3
@@ -16,14 +14,17 @@ _NOISY_SHARE, _NOISY_COUNT = 0.02, 3
 def observe(model: Model, state: int, action: int, reward: float, next_state: int, flags: int) -> bool:
     """Learn from a step. True if the model changed."""
     mind = model.mind[0]
+    if mind.clock == mind.episode_began:
+        mind.start = state
     mind.clock += 1
-    if reward < mind.worst_reward:
-        mind.worst_reward, mind.stale = reward, True
+    if not mind.worst_reward <= reward <= mind.best_reward:
+        mind.worst_reward, mind.best_reward = min(mind.worst_reward, reward), max(mind.best_reward, reward)
+        mind.hope, mind.stale = mind.best_reward, True
     changed = _observe_move(model, state, action, next_state)
     changed |= _observe_place(model, next_state, reward, flags & TERMINATED != 0)
     if flags & (TERMINATED | TRUNCATED):
-        mind.calm = mind.surprised_at <= mind.episode_began
         mind.episode_began = mind.clock
+        mind.unsettled |= mind.outdated
     return changed
 
 
@@ -42,32 +43,37 @@ def _observe_move(model: Model, state: int, action: int, outcome: int) -> bool:
     if mind.noisy and move.streak < (2 if link.doubted else 3):
         return False
     if not link.doubted:
-        _be_surprised(model, state, move.held_at)
+        _be_surprised(model, move.held_at)
+        if mind.recovery == UNION and outcome == state and not move.failed:
+            doubt_wall(model, state, action, mind.changed_at)
     if link.target != NONE:
-        mind.rerouted_at = mind.clock
-    retarget(model, index, outcome)
+        mind.corrected_at = mind.clock
+    reroute(model, state, action, outcome)
     link.doubted, move.held_at = False, mind.clock
     mind.revisions += 1
-    outdate(model, state)
-    outdate(model, outcome)
-    if outcome != state:
+    if outcome == state:
+        move.failed = True
+    else:
         move.worked = outcome
     return True
 
 
 @inlined
 def _observe_place(model: Model, state: int, reward: float, ends: bool) -> bool:
-    place = model.places[state]
-    differs = place.ends != ends or place.reward != reward
-    changed = differs or place.doubted or not place.seen_at
-    if differs and place.seen_at:
-        outdate(model, state)
-        if not place.doubted:
-            _be_surprised(model, state, place.seen_at)
-    place.reward, place.ends, place.doubted, place.seen_at = reward, ends, False, model.mind[0].clock
-    if ends:
-        place.ever_ended, model.mind[0].goal_reward = True, reward
-    return bool(changed)
+    mind, place = model.mind[0], model.places[state]
+    seen_at, doubted, differs = place.seen_at, place.doubted, place.ends != ends or place.reward != reward
+    mind.endings += int(ends) - int(place.ends)
+    place.reward, place.ends, place.doubted, place.seen_at = reward, ends, False, mind.clock
+    if differs:
+        reconsider_entering(model, state)
+        if seen_at and not doubted:
+            _be_surprised(model, seen_at)
+        if ends and mind.recovery == UNION:
+            place.rumoured = True
+            if mind.endings >= mind.most_endings:
+                stop_looking(model)
+            mind.most_endings = max(mind.most_endings, mind.endings)
+    return bool(differs or doubted or not seen_at)
 
 
 @inlined
@@ -83,74 +89,12 @@ def _watch_for_noise(model: Model, disagrees: bool) -> None:
 
 
 @lean
-def _be_surprised(model: Model, state: int, held_at: int) -> None:
+def _be_surprised(model: Model, held_at: int) -> None:
     """Only a belief that has held since the last change shows a further one."""
     mind = model.mind[0]
-    mind.surprised_at = mind.clock
-    mind.stale |= outdate(model, state)
+    mind.corrected_at, mind.unsettled = mind.clock, True
     if held_at >= mind.changed_at:
         mind.changed_at = mind.clock
         if mind.recovery == UNION:
-            _assume_the_best(model)
-
-
-@inlined
-def _assume_the_best(model: Model) -> None:
-    """Take every move that ever worked to work, and every goal to be one, but for what this very step showed."""
-    mind = model.mind[0]
-    mind.stale = True
-    for state, place in enumerate(model.places):
-        if place.ever_ended and not place.ends:
-            place.ends, place.reward = True, mind.goal_reward
-            outdate(model, state)
-        for action in range(model.moves.shape[1]):
-            move, index = model.moves[state, action], state * width(model) + action
-            if move.worked != NONE and model.links[index].target == state and move.seen_at < mind.clock:
-                retarget(model, index, move.worked)
-                outdate(model, state)
-
-
-@lean
-def borrow(model: Model, other: Model) -> None:
-    """Take over from `other` the moves that are untried here, and those that work there but not here."""
-    for state, place in enumerate(model.places):
-        if other.places[state].seen_at and not place.seen_at:
-            place.reward, place.ends, place.seen_at = other.places[state].reward, other.places[state].ends, 1
-        for index in range(state * width(model), state * width(model) + model.moves.shape[1]):
-            mine, theirs = model.links[index], other.links[index]
-            if theirs.target != NONE and theirs.target != mine.target and (mine.target == NONE or mine.target == state):
-                retarget(model, index, theirs.target)
-                mine.doubted = False
-                model.moves[state, mine.action].worked = NONE if theirs.target == state else theirs.target
-    model.mind[0].stale = True
-
-
-@lean
-def repair(model: Model) -> None:
-    """The model shows no way to a goal: doubt the likeliest culprits among what was learned before the change."""
-    mind, knows_goal = model.mind[0], False
-    for place in model.places:
-        knows_goal |= place.ends
-    for _ in range(2):
-        for suspect in (WALLS, RUMOURS, PLACES, MOVES) if knows_goal else (RUMOURS, PLACES, WALLS, MOVES):
-            if _doubt(model, suspect, mind.changed_at):
-                return
-        # All of that has been tried again, so the world has changed once more.
-        mind.changed_at = mind.clock
-
-
-@inlined
-def _doubt(model: Model, suspect: int, before: int) -> bool:
-    found = False
-    for state, place in enumerate(model.places):
-        if suspect in (RUMOURS, PLACES):
-            old = 0 < place.seen_at < before and not (place.ends or place.doubted)
-            if old and (suspect == PLACES or place.rumoured):
-                found = place.doubted = True
-            continue
-        for action in range(model.moves.shape[1]):
-            link = model.links[state * width(model) + action]
-            old = model.moves[state, action].held_at < before and not link.doubted
-            if old and (suspect == MOVES or link.target == state):
-                found = link.doubted = True
-    return found
+            reopen_moves(model)
+            recall_goals(model)

@@ -8,11 +8,10 @@ The queue holds states, by how far their value has moved since it was last passe
 import numpy as np
 
 from scd.jit import inlined, lean
-from scd_client.grid.kernels.model import NONE, Model, width
+from scd_client.grid.kernels.model import NONE, Model, in_doorway, width
 from scd_client.grid.kernels.queue import pop, push
 
 THRESHOLD = 1e-9
-_UNLIMITED = 2**62
 
 
 @inlined
@@ -23,32 +22,57 @@ def floor(model: Model) -> float:
 
 @inlined
 def best_value(model: Model, state: int, row: int) -> float:
+    """Over the moves, and in a doorway the options too."""
     best = -np.inf
-    for index in range(state * row, (state + 1) * row):
+    for index in range(state * row, state * row + (row if in_doorway(model, state) else model.moves.shape[1])):
         best = max(best, model.links[index].value)
     return best
 
 
 @inlined
-def _origin(index: int, row: int) -> int:
-    """The state that a link leaves. Unsigned division is the quicker."""
-    return int(np.uint32(index) // np.uint32(row))
+def _entering(model: Model, state: int) -> float:
+    place, mind = model.places[state], model.mind[0]
+    ahead = 0.0 if place.ends else max(place.value, mind.hope) if place.doubted else place.value
+    return float(place.reward + mind.gamma * ahead)
 
 
 @inlined
-def _entering(model: Model, state: int) -> float:
-    place = model.places[state]
-    ahead = 0.0 if place.ends else max(place.value, 0.0) if place.doubted else place.value
-    return float(place.reward + model.mind[0].gamma * ahead)
+def _leaves_room(model: Model, index: int, row: int) -> bool:
+    """Such a move is left to the option that ends with it."""
+    if not in_doorway(model, model.links[index].target):
+        return False
+    return index % row < model.moves.shape[1] and not in_doorway(model, index // row)
 
 
 @inlined
 def evaluate(model: Model, index: int) -> None:
     link = model.links[index]
     if link.doubted:
-        link.value = 0.0
+        link.value = model.mind[0].hope
     elif link.target != NONE:
-        link.value = link.reward + link.discount * _entering(model, link.target)
+        onward = link.reward + link.discount * _entering(model, link.target)
+        link.value = floor(model) if _leaves_room(model, index, width(model)) else onward
+        model.mind[0].backups += 1
+
+
+@lean
+def best_link(model: Model, state: int) -> int:
+    """The first of the best moves and options, so that a settled policy has one route."""
+    row = width(model)
+    best = state * row
+    for index in range(best + 1, best + row):
+        if index >= state * row + model.moves.shape[1] and not in_doorway(model, state):
+            evaluate(model, index)
+        if model.links[index].value > model.links[best].value + THRESHOLD:
+            best = index
+    return best
+
+
+@lean
+def unsettle(model: Model, state: int) -> None:
+    """Have a change to the state's links worked through before the next step."""
+    model.mind[0].unsettled = True
+    push(model, state, abs(best_value(model, state, width(model)) - model.places[state].value))
 
 
 @lean
@@ -60,9 +84,9 @@ def back_up(model: Model, state: int) -> None:
     while index != NONE:
         link = model.links[index]
         value = link.reward + link.discount * entering
-        if not link.doubted and value != link.value:
+        if not link.doubted and value != link.value and not _leaves_room(model, index, row):
             link.value = value
-            origin = _origin(index, row)
+            origin = index // row
             priority = abs(best_value(model, origin, row) - model.places[origin].value)
             if priority > THRESHOLD:
                 push(model, origin, priority)
@@ -72,7 +96,7 @@ def back_up(model: Model, state: int) -> None:
 
 
 @lean
-def sweep(model: Model, budget: int) -> None:
+def sweep(model: Model, budget: float) -> None:
     """Work through the queue for about `budget` backups."""
     mind = model.mind[0]
     before = mind.backups
@@ -81,13 +105,12 @@ def sweep(model: Model, budget: int) -> None:
 
 
 @inlined
-def _drop_if_falling(model: Model, state: int, dropped: int) -> int:
-    """If a state's links no longer bear out its value, put it on the floor and on the list of `dropped` states."""
-    place = model.places[state]
-    if best_value(model, state, width(model)) >= place.value - THRESHOLD:
-        return dropped
-    place.value, model.queue[dropped].listed = floor(model), state
-    return dropped + 1
+def _drop_if_falling(model: Model, state: int) -> None:
+    """If a state's links no longer bear out its value, put it on the floor and on the list of dropped states."""
+    place, mind = model.places[state], model.mind[0]
+    if best_value(model, state, width(model)) < place.value - THRESHOLD:
+        place.value, model.queue[mind.dropped].listed = floor(model), state
+        mind.dropped += 1
 
 
 @lean
@@ -98,20 +121,20 @@ def settle(model: Model) -> None:
     they are first dropped to the floor, with all that rests on them. Rising from there, the best are settled first
     and each state is passed on once, as in Dijkstra's algorithm (Ramalingam and Reps, 1996).
     """
-    row, dropped, done = width(model), 0, 0
-    for position in range(model.mind[0].queued):
-        dropped = _drop_if_falling(model, model.queue[position].state, dropped)
-    while done < dropped:
+    mind, done = model.mind[0], 0
+    mind.dropped = 0
+    for position in range(mind.queued):
+        _drop_if_falling(model, model.queue[position].state)
+    while done < mind.dropped:
         index = model.places[model.queue[done].listed].first_link
         while index != NONE:
             evaluate(model, index)
-            dropped = _drop_if_falling(model, _origin(index, row), dropped)
+            _drop_if_falling(model, index // width(model))
             index = model.links[index].sibling
-            model.mind[0].backups += 1
         done += 1
-    for done in range(dropped):
+    for done in range(mind.dropped):
         _queue_if_above_floor(model, model.queue[done].listed)
-    sweep(model, _UNLIMITED)
+    sweep(model, np.inf)
 
 
 @lean
@@ -122,13 +145,13 @@ def solve(model: Model) -> None:
     for place in model.places:
         place.value, place.position = lowest, NONE
     for state, place in enumerate(model.places):
-        for index in range(state * row, (state + 1) * row):
+        for index in range(state * row, state * row + (row if in_doorway(model, state) else model.moves.shape[1])):
             evaluate(model, index)
         if place.first_link == NONE:
             place.value = best_value(model, state, row)
         else:
             _queue_if_above_floor(model, state)
-    sweep(model, _UNLIMITED)
+    sweep(model, np.inf)
 
 
 @inlined
