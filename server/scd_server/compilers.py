@@ -25,6 +25,8 @@ def compile_in_helpers() -> None:
 
 
 def _prepare(kernel: Kernel, signature: Any) -> None:
+    if getattr(import_module(kernel.py_func.__module__), kernel.py_func.__name__, None) is not kernel:
+        return  # a helper finds a kernel by its name
     name = kernel.cache.name(signature)
     with _under_way.setdefault(name, threading.Lock()):
         if signature in kernel.overloads or kernel.cache.get(signature):

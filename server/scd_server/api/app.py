@@ -44,7 +44,9 @@ def create_app(database: Database, token: str | None, memory_bytes: int) -> ASGI
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # it would look for providers at each request
     )
+    # `include_router` would match each request twice.
     app.router.routes += stream_routes(StreamService(database, memory_bytes)).routes
     add_pages(app)
 

@@ -1,11 +1,14 @@
 """The /v1 routes."""
 
-from typing import Annotated
+from collections.abc import Callable
+from inspect import signature
+from typing import Annotated, Any
 from urllib.parse import unquote
 
 import msgspec
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
 
 from scd import InvalidInput, Report, ScoreCurve, Settings
 from scd.detector import Detector
@@ -14,7 +17,11 @@ from scd_server.store.records import StreamRow
 from scd_server.streams.live import Submission, to_json
 from scd_server.streams.service import StreamService
 
-Name = Annotated[str, Path(description="Any text, percent-encoded", openapi_examples={"robot": {"value": "robot-7"}})]
+_ABOUT_NAME: dict[str, Any] = {"description": "Any text, percent-encoded", "examples": ["robot-7"]}
+_NAME_IN_PATH = {
+    "parameters": [{"name": "name", "in": "path", "required": True, "schema": {"type": "string", **_ABOUT_NAME}}]
+}
+Name = Annotated[str, Path(**_ABOUT_NAME)]
 Identity = Annotated[schemas.Identity, Query()]
 
 _MOVES = {"states": [4, 5], "actions": ["right", "right"], "next_states": [5, 5], "rewards": [-1, -1]}
@@ -27,10 +34,18 @@ _SEQUENCES = {
 }
 
 
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        """Resolving no parameters at all would still take FastAPI a sixth of a small batch's time."""
+        has_none = list(signature(self.endpoint).parameters) == ["request"] and not self.dependencies
+        return self.endpoint if has_none else super().get_route_handler()
+
+
 def stream_routes(service: StreamService) -> APIRouter:
     """A name may span segments, as some proxies decode %2F, so the routes with more after it come first."""
     router = APIRouter(
         prefix="/v1",
+        route_class=_Route,
         generate_unique_id_function=lambda route: route.name,
         responses={
             "4XX": {"model": schemas.Refusal, "description": "Refused; nothing changed"},
@@ -39,11 +54,13 @@ def stream_routes(service: StreamService) -> APIRouter:
     )
 
     @router.post(
-        "/streams/{name:path}/steps", response_model=Report, openapi_extra=bodies.documented(schemas.Steps, _STEPS)
+        "/streams/{name:path}/steps",
+        response_model=Report,
+        openapi_extra=bodies.documented(schemas.Steps, _STEPS) | _NAME_IN_PATH,
     )
-    async def append_steps(name: Name, request: Request) -> Response:
+    async def append_steps(request: Request) -> Response:
         """Append a batch, whole or not at all, and report on it. The stream is created if need be."""
-        name = _decoded(name)
+        name = _decoded(request.path_params["name"])
         with service.share() as share:
             submission = await bodies.read(request, share, schemas.Steps, _submission)
             return Response(await service.append(name, submission, share), media_type="application/json")

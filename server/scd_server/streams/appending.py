@@ -42,10 +42,13 @@ class Appending:
         """The reply: a report, as JSON."""
         try:
             for _ in range(ATTEMPTS):
-                with suppress(Moved):
+                began = time.monotonic()
+                try:
                     return await self._attempt(group)
-                metrics.LOST_RACES.inc()
-                self._stream.shared = True
+                except Moved:
+                    metrics.LOST_RACES.inc()
+                    self._stream.shared = True
+                    self._seconds_to_reserve = min(_SPARE_SECONDS + 3 * (time.monotonic() - began), _LONGEST_SECONDS)
             raise KeptMoving
         finally:
             if self._reservation:
@@ -56,15 +59,11 @@ class Appending:
     async def _attempt(self, group: GroupCommit) -> bytes:
         quick = self._share.body_bytes <= WHOLE_BYTES and self._stream.expects(self._submission)
         while True:
-            began = time.monotonic()
             try:
                 outcome = await group.run(self._judge, quick)
                 break
             except _Reserved:
                 await anyio.sleep(_POLL_SECONDS)
-            except Moved:
-                self._seconds_to_reserve = min(_SPARE_SECONDS + 3 * (time.monotonic() - began), _LONGEST_SECONDS)
-                raise
         if isinstance(outcome, bytes):
             return outcome
         self._reservation = 0.0

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from copy import copy
 from typing import TypeVar
 
 import anyio
@@ -77,7 +78,8 @@ class GroupCommit:
         try:
             written = self._appender.commit([append for append, _ in group]) if group else set()
         except Exception as error:
-            return [(error, outcome) for _, outcome in group]
+            # Each request adds its own frames to the traceback of what it raises.
+            return [(copy(error).with_traceback(error.__traceback__), outcome) for _, outcome in group]
         return [(append if append.stream_id in written else Moved(), outcome) for append, outcome in group]
 
     def _hand_back(self, results: _Results) -> None:

@@ -9,7 +9,7 @@ from typing import Self
 
 import msgspec
 
-from scd import InvalidInput, Report, Settings
+from scd import Report, ScdError, Settings
 from scd.codec import digest, encode_batch
 from scd.detector import Detector
 from scd.steps import Batch
@@ -94,7 +94,7 @@ class LiveStream:
         kept, self.detector, began = self.detector, None, thread_time()
         try:
             report = feed(detector, submission.batch, share)
-        except InvalidInput:
+        except ScdError:
             self.detector = kept if detector.steps == self.steps else None
             raise
         self._replay_seconds += thread_time() - began + _READ_SECONDS
