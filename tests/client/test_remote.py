@@ -279,11 +279,11 @@ def test_retry_after_is_obeyed(header, least, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Limiter) as proxy, Client(f"http://127.0.0.1:{proxy.server_port}") as client:
         threading.Thread(target=lambda: [proxy.handle_request() for _ in range(3)], daemon=True).start()
         client.delete("s")
+        (pause,) = pauses
+        assert least <= pause < 10
+
         with pytest.raises(Unavailable, match="3600 s"):
             client.delete("s")
-
-    (pause,) = pauses
-    assert least <= pause < 10
 
 
 def test_settings_are_kept_and_must_match(client, name):
