@@ -15,6 +15,7 @@ from scd_client.worlds.schedule import Scheduled
 
 LEARNERS = ("sweeping", "q", "hrl")
 _RECOVERIES = {"single": Recovery.PLAIN, "repairing": Recovery.REPAIRING}
+_NEED_A_MODEL = ("repairing", "union", "oracle_late", "hrlcd")
 _SPARED_RETRIES = ("oracle", "verdicts_actions")
 """The one is told when a door opens, and the other tries the stored policies."""
 
@@ -29,12 +30,12 @@ def tabular_agent(
     inherit: bool = True,
     **settings: Any,
 ) -> Agent:
-    """`hrlcd` is always hierarchical. `repairing` and `union` need a model, so they sweep in place of Q-learning."""
+    """`hrlcd` is always hierarchical. Agents that need a model sweep in place of Q-learning."""
     if learner not in LEARNERS:
         raise InvalidInput(f"must be one of {', '.join(LEARNERS)}, not {learner!r}", "learner")
     shape: tuple[int, int] = world.get_wrapper_attr("dynamics").successors.shape
     made: TabularLearner
-    if learner == "q" and name not in ("repairing", "union", "oracle_late", "hrlcd"):
+    if learner == "q" and name not in _NEED_A_MODEL:
         made = QLearning(*shape, inherit=inherit, **settings)
     else:
         planner = Hierarchical if learner == "hrl" or name == "hrlcd" else PrioritizedSweeping

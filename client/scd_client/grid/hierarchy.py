@@ -1,12 +1,13 @@
 """The hierarchical learners. After each episode they look for doorways, and once the count of these is stable each
 gets an option."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from scd_client.grid.kernels import Records
+from scd_client.grid.kernels import Ints
 from scd_client.grid.kernels.model import MOST_OPTIONS, NONE
 from scd_client.grid.kernels.options import reassigned
 from scd_client.grid.learners import PrioritizedSweeping, QLearning, TabularLearner
@@ -44,9 +45,9 @@ class _WithOptions(TabularLearner):
             doorways[cells], besides[cells] = cells[0], np.roll(cells, 1)
         self._assign(doorways, besides)
 
-    def _assign(self, doorways: Records, besides: Records) -> None:
+    @abstractmethod
+    def _assign(self, doorways: Ints, besides: Ints) -> None:
         """Take each state's doorway, and the next state in that doorway's ring."""
-        raise NotImplementedError
 
 
 class Hierarchical(_WithOptions, PrioritizedSweeping):
@@ -57,7 +58,7 @@ class Hierarchical(_WithOptions, PrioritizedSweeping):
         """How often an option has been learned, for the first time or again."""
         return int(self.knowledge.mind["options_learned"][0])
 
-    def _assign(self, doorways: Records, besides: Records) -> None:
+    def _assign(self, doorways: Ints, besides: Ints) -> None:
         places = self.knowledge.places
         changed = np.flatnonzero((places["doorway"] != doorways) | (places["beside"] != besides))
         places["doorway"], places["beside"] = doorways, besides
@@ -68,7 +69,7 @@ class Hierarchical(_WithOptions, PrioritizedSweeping):
 class HierarchicalQ(_WithOptions, QLearning):
     """Q-learning with options, which it learns as it learns values: from each step once, with no planning."""
 
-    def _assign(self, doorways: Records, besides: Records) -> None:
+    def _assign(self, doorways: Ints, besides: Ints) -> None:
         self.knowledge.places["doorway"] = doorways
         ends: Any = self.knowledge.options["target"]
         ends[doorways[ends] == NONE] = NONE

@@ -34,7 +34,7 @@ def checked_steps(steps: Batch, states: int, actions: int) -> tuple[Ints, Ints, 
 
 
 class TabularLearner(Learner):
-    """Epsilon-greedy, with epsilon multiplied by `decay` after each episode. Values start at 0.
+    """Epsilon-greedy, with epsilon multiplied by `decay` after each episode.
 
     With `inherit` a new context starts from what is known. Without, it starts from scratch, as in the paper.
     On a `TableWorld` a batch runs compiled. Copies draw from one source of random numbers, so none repeats another.

@@ -146,9 +146,8 @@ class PrioritizedSweeping(TabularLearner):
         model.mind["endings"], model.mind["stale"] = model.places["ends"].sum(), True
         model.moves["failed"] |= other.knowledge.moves["failed"]
         mine, theirs = self.moves["target"], other.moves["target"]
-        for state, action in np.argwhere(
-            (theirs != NONE) & (theirs != mine) & ((mine == NONE) | self._walls())
-        ).tolist():
+        better = (theirs != NONE) & (theirs != mine) & ((mine == NONE) | self._walls())
+        for state, action in np.argwhere(better).tolist():
             target = int(theirs[state, action])
             options.reroute(model, state, action, target)
             self.moves["doubted"][state, action] = False
