@@ -31,16 +31,14 @@ class Part(NamedTuple):
 
 
 PARTS = (
-    Part(
-        "grid", "A grid agent that sends its transitions", "rooms", "walls", "verdicts", "repairing", {"episodes": 20}
-    ),
+    Part("grid", "A grid agent that sends its transitions", "rooms", "walls", "verdicts", "union", {"episodes": 20}),
     Part(
         "actions",
         "A hierarchical agent that sends its actions alone",
         "rooms",
         "walls",
         "verdicts_actions",
-        "repairing",
+        "union",
         {"episodes": 30, "learner": "hrl"},
     ),
     Part(
@@ -49,7 +47,7 @@ PARTS = (
         "pendulum",
         "flip",
         "verdicts",
-        "single",
+        "tracking",
         {"episodes": 30},
         check_every=100,
         value=reward_a_step,
