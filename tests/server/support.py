@@ -70,7 +70,7 @@ class Replica(ExitStack):
         with self.service.share() as share:
             share.body_bytes = body_bytes
             submission = Submission.of(Batch.parse(columns), offset)
-            return msgspec.json.decode(self.call(self.service.append, name, submission, share))
+            return msgspec.json.decode(self.call(self.service.append, name, lambda: submission, share))
 
     def send_actions(self, name, start=0, stop=3600, size=300):
         return [self.send(name, at, actions=ACTIONS[at : at + size]) for at in range(start, stop, size)]

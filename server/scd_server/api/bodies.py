@@ -41,8 +41,11 @@ def documented(model: type[Body], examples: dict[str, Any], required: bool = Tru
 
 async def read(
     request: Request, share: Share, model: type[Model], compact: Callable[[Model], Result], default: bytes = b""
-) -> Result:
-    """What `compact` makes of the body, whose Python objects are then let go. `default` stands in for an empty one."""
+) -> Callable[[], Result]:
+    """Gives what `compact` makes of the body, for which `default` stands in if it is empty.
+
+    A small body is parsed by that call, so that it can share the thread that judges it. A large one is parsed here.
+    """
     body = await _receive(request, share) or default
     share.body_bytes = len(body)
 
@@ -51,10 +54,11 @@ async def read(
         return compact(_checked(body, model))
 
     if len(body) <= WHOLE_BYTES:
-        return parse()
+        return parse
     share.has_hung_up = asyncio.ensure_future(request.receive()).done  # nothing else can follow the body
     limiter = _parsing_medium if len(body) <= _LARGE_BYTES else _parsing_large
-    return await anyio.to_thread.run_sync(parse, limiter=limiter)
+    result = await anyio.to_thread.run_sync(parse, limiter=limiter)
+    return lambda: result
 
 
 async def _receive(request: Request, share: Share) -> bytes:

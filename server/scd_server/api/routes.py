@@ -62,8 +62,8 @@ def stream_routes(service: StreamService) -> APIRouter:
         """Append a batch, whole or not at all, and report on it. The stream is created if need be."""
         name = _decoded(request.path_params["name"])
         with service.share() as share:
-            submission = await bodies.read(request, share, schemas.Steps, _submission)
-            return Response(await service.append(name, submission, share), media_type="application/json")
+            parse = await bodies.read(request, share, schemas.Steps, _submission)
+            return Response(await service.append(name, parse, share), media_type="application/json")
 
     @router.get("/streams/{name:path}/events", response_model=schemas.EventPage)
     def list_events(name: Name, query: Annotated[schemas.EventPaging, Query()]) -> Response:
@@ -90,8 +90,8 @@ def stream_routes(service: StreamService) -> APIRouter:
         """Create a stream. If it exists, every setting given must equal its own."""
         name = _decoded(name)
         with service.share() as share:
-            given = await bodies.read(request, share, schemas.GivenSettings, lambda body: body.settings(), b"{}")
-        row, created = await run_in_threadpool(service.create, name, given)
+            parse = await bodies.read(request, share, schemas.GivenSettings, lambda body: body.settings(), b"{}")
+        row, created = await run_in_threadpool(service.create, name, parse())
         response.status_code = 201 if created else 200
         return _described(row)
 
@@ -115,7 +115,8 @@ def stream_routes(service: StreamService) -> APIRouter:
     async def detect(request: Request) -> Response:
         """Report on a whole sequence. Nothing is stored."""
         with service.share() as share:
-            batch, given = await bodies.read(request, share, schemas.Sequence, lambda it: (it.batch(), it.settings()))
+            parse = await bodies.read(request, share, schemas.Sequence, lambda body: (body.batch(), body.settings()))
+            batch, given = parse()
             return _json(await service.detect(batch, Settings(**given), share))
 
     return router

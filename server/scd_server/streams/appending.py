@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
@@ -31,10 +32,10 @@ class Appending:
     """The batch is judged under no lock. If another server writes first, it reserves the stream and is judged again."""
 
     def __init__(
-        self, store: Store, appender: Appender, stream: LiveStream, submission: Submission, share: Share
+        self, store: Store, appender: Appender, stream: LiveStream, parse: Callable[[], Submission], share: Share
     ) -> None:
         self._store, self._appender = store, appender
-        self._stream, self._submission, self._share = stream, submission, share
+        self._stream, self._parse, self._share = stream, parse, share
         self._seconds_to_reserve = 0.0
         self._reserved_id, self._reservation = 0, 0.0
 
@@ -57,7 +58,7 @@ class Appending:
                     await anyio.to_thread.run_sync(self._appender.move_reservation, *release)
 
     async def _attempt(self, group: GroupCommit) -> bytes:
-        quick = self._share.body_bytes <= WHOLE_BYTES and self._stream.expects(self._submission)
+        quick = self._share.body_bytes <= WHOLE_BYTES and self._stream.is_current
         while True:
             try:
                 outcome = await group.run(self._judge, quick)
@@ -71,7 +72,7 @@ class Appending:
         return outcome.reply
 
     def _judge(self) -> Append | bytes:
-        stream, submission, share = self._stream, self._submission, self._share
+        stream, submission, share = self._stream, self._parse(), self._share
         share.check_wanted()
         if stream.detector is not None and stream.expects(submission):
             try:
@@ -80,7 +81,7 @@ class Appending:
                 if stream.is_at(self._store.find(stream.name)):
                     raise
 
-        row, offset = self._find(), submission.offset
+        row, offset = self._find(submission.offset), submission.offset
         if submission.stream_id not in (None, row and row.id):
             raise UnknownStream(stream.name, submission.stream_id)
         if row is None:
@@ -88,7 +89,7 @@ class Appending:
                 raise OffsetConflict(f"{offset} leaves a gap, as there is no stream {stream.name!r}", 0)
             return stream.judge(stream.begin(Settings()), submission, share)
         if offset is not None and offset != row.steps:
-            return self._first_reply(row, offset)
+            return self._first_reply(row, offset, submission.digest)
         if submission.data is None:
             latest = {key: value for key, value in msgspec.json.decode(row.summary).items() if key in Report.__slots__}
             return to_json({"verdict": "no_change", "steps": row.steps, **latest, "events": []})
@@ -98,10 +99,10 @@ class Appending:
         append.reservation = self._reservation
         return append
 
-    def _find(self) -> StreamRow | None:
+    def _find(self, offset: int | None) -> StreamRow | None:
         row = self._store.find(self._stream.name)
         # A batch with an offset has no second try to protect: once it has lost, its place is taken.
-        if row and self._seconds_to_reserve and self._submission.offset is None and self._is_free(row):
+        if row and self._seconds_to_reserve and offset is None and self._is_free(row):
             until = time.time() + self._seconds_to_reserve
             if not self._appender.move_reservation(row.id, row.reserved_until, until):
                 raise _Reserved
@@ -112,13 +113,13 @@ class Appending:
     def _is_free(self, row: StreamRow) -> bool:
         return row.reserved_until < time.time() or row.reserved_until == self._reservation
 
-    def _first_reply(self, row: StreamRow, offset: int) -> bytes:
+    def _first_reply(self, row: StreamRow, offset: int, digest: bytes) -> bytes:
         if offset > row.steps:
             raise OffsetConflict(f"{offset} leaves a gap", row.steps)
         if offset < row.trimmed:
             raise OffsetConflict(f"the steps before {row.trimmed} have been trimmed", row.steps)
         receipt = self._store.receipt(row.id, offset)
-        if receipt is None or receipt[0] != self._submission.digest:
+        if receipt is None or receipt[0] != digest:
             raise OffsetConflict(f"{offset} is already used by another batch", row.steps)
         metrics.RESENDS.inc()
         return receipt[1]

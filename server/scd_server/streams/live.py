@@ -65,9 +65,14 @@ class LiveStream:
         self._replay_seconds = 0.0
         self._snapshot_seconds = 0.0
 
+    @property
+    def is_current(self) -> bool:
+        """Whether the detector has all the stored steps, as far as this server knows."""
+        return self.detector is not None and not self.shared
+
     def expects(self, submission: Submission) -> bool:
         """Whether the batch can be taken without a look at the store. The fence catches a wrong guess."""
-        if self.detector is None or self.shared or submission.data is None:
+        if not self.is_current or submission.data is None:
             return False
         return submission.offset in (None, self.steps) and submission.stream_id in (None, self.id)
 

@@ -41,10 +41,10 @@ class StreamService:
     def share(self) -> Share:
         return Share(self._capacity)
 
-    async def append(self, name: str, submission: Submission, share: Share) -> bytes:
+    async def append(self, name: str, parse: Callable[[], Submission], share: Share) -> bytes:
         """Take a batch, or know it for one already taken. The reply is a report, as JSON."""
         async with self._cache.borrow(name) as stream:
-            return await Appending(self._store, self._appender, stream, submission, share).run(self._group)
+            return await Appending(self._store, self._appender, stream, parse, share).run(self._group)
 
     async def detect(self, batch: Batch, settings: Settings, share: Share) -> Report:
         detector = Detector.from_settings(settings)
