@@ -10,7 +10,7 @@ import numpy as np
 from scd import Settings, models
 from scd.detector import Detector
 from scd.jit import lean
-from scd.recovery import recover
+from scd.saving.recovery import recover
 from scd.steps import Batch
 
 _SEGMENT_STEPS = 2_000

@@ -3,27 +3,23 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
-from copy import copy
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
-from scd import archive
-from scd.history import stored_contexts
-from scd.layout import Layout
-from scd.models.base import Model, State
-from scd.samples import decoded
+from scd.judge.history import stored_contexts
+from scd.models import choice
+from scd.models.base import State
+from scd.saving import archive, lasting, rebuilding
+from scd.saving.snapshot import freeze, thaw
 from scd.settings import Kind, Method, Settings
-from scd.steps import DATA, Batch
-from scd.stream import Stream, recorded_layout, recorded_runs
+from scd.steps import Batch
+from scd.steps.layout import Layout
+from scd.stream import Stream
 from scd.verdicts import ContextInfo, Event, Report, ScoreCurve, Verdict
 
 _NO_CHANGE = Verdict.NO_CHANGE
-_TRUTH_TYPES = {bool, np.bool_}
-_SHORT_CUT_STEPS = 1024  # single steps between tidy-ups
 
 
 class Detector:
@@ -34,6 +30,9 @@ class Detector:
     >>> report.verdict, report.context, report.events[-1].changed_at
     ('new_context', 1, 400)
     """
+
+    model_for = staticmethod(choice.model_for)
+    """A subclass can name a model of its own here."""
 
     def __init__(
         self,
@@ -47,10 +46,6 @@ class Detector:
         self.rebuilt = False
         """Whether the contexts were rebuilt from stored steps, for want of a state that this version can read."""
         self._stream: Stream | None = None
-        self._deputy: Model | None = None
-        self._absent: tuple[bool, ...] = ()
-        self._copies = False
-        self._tidy_at = self._sample_until = 0
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -68,30 +63,16 @@ class Detector:
         probing: Any = False,
     ) -> Report:
         """Take one step."""
-        stream, model = self._stream, self._deputy
-        if not (terminated is truncated is probing is False):
-            plain_flags = {type(terminated), type(truncated), type(probing)} <= _TRUTH_TYPES
-            model = stream.model if stream and plain_flags else None
-        if model is None or (state is None, action is None, next_state is None, reward is None) != self._absent:
-            score = None
-        else:
-            score = model.watch_one(state, action, reward, next_state, terminated, truncated, probing)
-        if score is None or stream is None or model is None:
+        stream = self._stream
+        if stream is None or not stream.copy_known((state, action, next_state, reward), terminated, truncated, probing):
             return self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing))
-
-        judge = stream.judge
-        judge.now = now = judge.now + 1
-        stream.score = score
-        stream.curve.waiting.append(score)
-        if now <= self._sample_until:
-            step = (state, action, next_state, reward, terminated, truncated, probing)
-            stream.samples.waiting.append(tuple(map(copy, step)) if self._copies else step)
-        if score >= 1.0 or now >= self._tidy_at:
-            stream.curve.flush()
-            return self._report(stream.attend())
-        if model is stream.model:
-            self._deputy = model.deputy
-        return Report(_NO_CHANGE, judge.contexts[0], now + judge.unseen, score, model.armed, judge.candidates[:], [])
+        log, judge = stream.log, stream.judge
+        stream.watch(log.now + 1)
+        if stream.score < 1 and log.now < judge.due:
+            return Report(_NO_CHANGE, stream.contexts.active, log.now, stream.score, stream.model.armed, [*judge.candidates], [])
+        earlier = len(judge.events)
+        judge.attend(stream.score)
+        return self._report(judge.events[earlier:])
 
     def update_many(
         self,
@@ -112,11 +93,15 @@ class Detector:
         """As `update_many`, for a batch that is parsed already."""
         if not len(batch):
             return self.report()
-        stream = self._stream or Stream(Layout.of(batch, self.settings.kind), self.settings)
-        events = stream.take(batch)
+        stream = self._stream or self.new_stream(Layout.of(batch, self.settings.kind))
+        earlier = len(stream.judge.events)
+        stream.take(batch)
         if self._stream is None:
             self._begin(stream)
-        return self._report(events)
+        return self._report(stream.judge.events[earlier:])
+
+    def new_stream(self, layout: Layout) -> Stream:
+        return Stream(layout, self.settings, self.model_for(layout, self.settings))
 
     def report(self) -> Report:
         """Where the stream stands, without events."""
@@ -124,32 +109,30 @@ class Detector:
 
     @property
     def steps(self) -> int:
-        return self._stream.steps if self._stream else 0
+        return self._stream.log.now if self._stream else 0
 
     @property
     def context(self) -> int:
-        return self._stream.judge.contexts[0] if self._stream else 0
+        return self._stream.contexts.active if self._stream else 0
 
     @property
     def layout(self) -> Layout | None:
-        return self._stream.layout if self._stream else None
+        return self._stream.encoder.layout if self._stream else None
 
     @property
     def nbytes(self) -> int:
         """Roughly the memory that the detector holds."""
-        if self._stream is None:
-            return 1_000
-        return 50_000 + 500 * len(self._stream.events) + self._stream.samples.nbytes + self._stream.model.nbytes
+        return self._stream.nbytes if self._stream else 1_000
 
     def events(self) -> list[Event]:
         """Every event so far, oldest first."""
-        return list(self._stream.events) if self._stream else []
+        return list(self._stream.judge.events) if self._stream else []
 
     def contexts(self) -> list[ContextInfo]:
         if (stream := self._stream) is None:
             return []
-        stored = stored_contexts(stream.events, stream.steps)
-        return [replace(info, stale=stream.model.stale(info.region)) if info.region else info for info in stored]
+        stored, latest = stored_contexts(self.events(), self.steps), stream.log.run(stream.log.oldest_kept, self.steps)
+        return [replace(info, stale=stream.model.stale(info.region, latest)) if info.region else info for info in stored]
 
     def scores(self) -> ScoreCurve:
         return self._stream.curve.thinned() if self._stream else ScoreCurve([], [])
@@ -171,13 +154,13 @@ class Detector:
         return cls.from_bytes(Path(path).read_bytes())
 
     def to_bytes(self) -> bytes:
-        record: State = {"settings": asdict(self.settings)}
+        settings: State = {"settings": asdict(self.settings)}
         if self._stream is None:
-            return archive.pack(record, {})
-        return archive.pack(record | self._stream.record(), self._stream.memory())
+            return archive.pack(settings, None)
+        return archive.pack(settings | lasting.record_of(self._stream), freeze(self._stream))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For `copy.deepcopy` and process pools. Models hold views of their own arrays, which pickle cannot keep."""
+        """For `copy.deepcopy` and process pools. The log holds a view of its own array, which pickle cannot keep."""
         return self.from_bytes, (self.to_bytes(),)
 
     @classmethod
@@ -185,39 +168,28 @@ class Detector:
         return cls.from_parts(*archive.unpack(data))
 
     @classmethod
-    def from_parts(cls, record: State, memory: State | None) -> Self:
-        """From an unpacked archive. Without `memory`, contexts are rebuilt from the record's samples."""
+    def from_parts(cls, record: State, snapshot: Any) -> Self:
+        """From an unpacked archive. Without a `snapshot`, contexts are rebuilt from the record."""
         detector = cls(**record["settings"])
-        if "layout" in record:
-            stream = Stream(recorded_layout(record), detector.settings, map(Event.from_dict, record["events"]))
-            stream.curve.restore(record["curve"])
-            if memory is None:
-                detector.rebuild(stream, decoded(recorded_runs(record)), record["steps"])
-            else:
-                stream.restore(record, memory)
-                detector._begin(stream)
+        if "layout" in record and snapshot is None:
+            detector.rebuild(lasting.layout_of(record), [Event.from_dict(event) for event in record["events"]], record)
+        elif "layout" in record:
+            detector.model_for(lasting.layout_of(record), detector.settings)  # which marks its classes as kept
+            detector._begin(thaw(snapshot))
         return detector
 
-    def rebuild(self, stream: Stream, runs: Iterable[tuple[int, Batch]], steps: int) -> None:
-        """Take over a stream that has only its events, and teach it `runs`. See `scd.recovery`."""
-        stream.rebuild(runs, steps)
+    def rebuild(self, layout: Layout, events: Sequence[Event], record: State, batches: Iterable[Batch] = ()) -> None:
+        """Take over a stream from its events, a record if it has one, and the batches after that."""
+        rebuilding.rebuild(stream := self.new_stream(layout), events, record, batches)
         self.rebuilt = True
         self._begin(stream)
 
     def _begin(self, stream: Stream) -> None:
         self._stream = stream
-        self.settings = replace(self.settings, kind=stream.layout.kind)
-        self._absent = tuple(name not in stream.layout.columns for name in DATA)
-        self._copies = stream.layout.kind == "continuous"  # environments may write into the same array again
-        self.report()
+        self.settings = replace(self.settings, kind=stream.encoder.layout.kind)
 
     def _report(self, events: list[Event]) -> Report:
         if (stream := self._stream) is None:
             return Report(_NO_CHANGE, 0, 0, 0.0, False, [], [])
-        judge, self._deputy = stream.judge, stream.model.deputy
-        self._tidy_at = min(judge.due, judge.now + _SHORT_CUT_STEPS)
-        self._sample_until = judge.now + stream.samples.room()
-        verdict = events[-1].verdict if events else _NO_CHANGE
-        return Report(
-            verdict, judge.contexts[0], stream.steps, stream.score, stream.model.armed, [*judge.candidates], events
-        )
+        verdict, candidates = events[-1].verdict if events else _NO_CHANGE, [*stream.judge.candidates]
+        return Report(verdict, self.context, self.steps, stream.score, stream.model.armed, candidates, events)

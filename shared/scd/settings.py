@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Literal, get_args
 
 from scd.errors import InvalidInput
+from scd.saving.snapshot import kept
 
 Kind = Literal["discrete", "continuous"]
 Method = Literal["evidence", "slwe"]
@@ -12,6 +13,7 @@ Method = Literal["evidence", "slwe"]
 FALSE_ALARM_RANGE = (10, 10**12)
 
 
+@kept
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     kind: Kind | None = None

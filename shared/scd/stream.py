@@ -1,133 +1,83 @@
-"""A stream that has begun: its model under the judge, with its score curve and its samples."""
+"""A stream that has begun. Each step is encoded, logged, predicted by the model, and heard by the judge if need be."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scd.curve import Curve
-from scd.history import spans, stored_contexts
-from scd.judge import Judge
-from scd.layout import Layout
-from scd.models.base import State
-from scd.models.choice import model_for
-from scd.samples import Run, Samples
+from scd.evidence.curve import Curve
+from scd.evidence.log import FLAGS, SCORE, Log
+from scd.judge.contexts import Contexts
+from scd.judge.judge import Judge
+from scd.models.base import Model
+from scd.saving.snapshot import kept
 from scd.settings import Settings
-from scd.steps import Batch
-from scd.verdicts import Event
+from scd.steps import Batch, flags_of
+from scd.steps.encoding import Encoder
+from scd.steps.layout import Layout
+
+_TRUTHS = (bool, np.bool_)
 
 
+@kept
 class Stream:
-    def __init__(self, layout: Layout, settings: Settings, events: Iterable[Event] = ()) -> None:
-        self.layout, self.events = layout, list(events)
-        self.model = model_for(layout, settings)
-        self.judge = Judge(self.model, settings.false_alarm_every, self.events)
-        self.curve, self.samples = Curve(), Samples(layout)
+    def __init__(self, layout: Layout, settings: Settings, model: type[Model]) -> None:
+        self.encoder = Encoder(layout)
+        self.model = model(self.encoder, settings)
+        self.log = Log(self.encoder.width + self.model.notes, self.model.memory)
+        self.contexts = Contexts(self.model, self.log, settings.false_alarm_every)
+        self.judge = Judge(self.contexts, settings.false_alarm_every)
+        self._curve = Curve()
         self.score = 0.0
 
     @property
-    def steps(self) -> int:
-        return self.judge.now + self.judge.unseen
+    def nbytes(self) -> int:
+        held = self.log.rows.nbytes + self.contexts.nbytes + self.model.nbytes
+        return 20_000 + 500 * len(self.judge.events) + 150 * len(self.encoder.vocabulary) + held
 
-    def take(self, batch: Batch) -> list[Event]:
-        batch = self.layout.conform(batch)
-        rows = self.model.encode(batch)
-        first_step, earlier_events = self.steps, len(self.events)
-        scores = np.empty(len(batch))
-        self.judge.take(rows, scores)
-        self.score = float(scores[-1])
-        self.curve.extend(scores)
-        events, sampled = self.events[earlier_events:], 0
-        for event in events:
-            self.samples.extend(batch, sampled, sampled := event.at + 1 - first_step)
-            self.samples.switch(event.at + 1, event.context, event.retired)
-        self.samples.extend(batch, sampled, len(batch))
-        return events
+    @property
+    def curve(self) -> Curve:
+        curve, log = self._curve, self.log
+        if curve.steps < log.now:
+            curve.skip_to(start := max(curve.steps, log.first))
+            curve.extend(log.run(start, log.now)[:, SCORE])
+        return curve
 
-    def attend(self) -> list[Event]:
-        """Let the judge act on a step that the model took by its short cut."""
-        earlier_events = len(self.events)
-        self.judge.attend(self.score)
-        for event in (events := self.events[earlier_events:]):
-            self.samples.switch(event.at + 1, event.context, event.retired)
-        return events
-
-    def rebuild(self, runs: Iterable[tuple[int, Batch]], steps: int) -> None:
-        """Teach each context the steps that the events give it. `runs` are in order, and may leave gaps."""
-        judge, model = self.judge, self.model
-        stored = sorted(stored_contexts(self.events, max(steps, self._told_steps())), key=lambda info: -info.last_seen)
-        judge.contexts = [info.id for info in stored]
-        for context in judge.contexts:
-            if context:
-                model.create(context, 0, 0, None)
-        if 0 not in judge.contexts:
-            model.activate(judge.contexts[0], afresh=True)
-            model.drop(0)
-        pending = spans(self.events, 2**62)
-        span, active = next(pending), None
-        for start, batch in runs:
-            steps = max(steps, stop := start + len(batch))
-            batch, position = self.layout.conform(batch), start
-            while position < stop:
-                while span.stop <= position:
-                    span = next(pending)
-                end = min(stop, span.stop)
-                if span.context in judge.contexts:
-                    if span.context != active:
-                        model.activate(active := span.context, afresh=True)
-                    self._teach(span.context, position, batch[position - start : end - start])
-                position = end
-        model.activate(judge.contexts[0], afresh=True)
-        judge.next_context = 1 + max((event.context for event in self.events), default=0)
-        judge.unseen, judge.earliest = steps - judge.now, judge.now
-        self.curve.skip_to(steps)
-        self.samples.switch(steps, judge.contexts[0])
-
-    def _told_steps(self) -> int:
-        return self.events[-1].at + 1 if self.events else 0
-
-    def _teach(self, context: int, step: int, batch: Batch) -> None:
-        rows, scores, taken = self.model.encode(batch), np.empty(len(batch)), 0
+    def take(self, batch: Batch) -> None:
+        (flags, columns), log, judge, taken = self.encoder.encode(batch), self.log, self.judge, 0
         while taken < len(batch):
-            taken = self.model.watch(rows, taken, len(batch), scores)
-            if scores[taken - 1] >= 1:
-                self.model.activate(context, afresh=True)
-        self.judge.now += len(batch)
-        if step >= self.curve.steps + len(self.curve.waiting):
-            self.curve.skip_to(step)
-            self.curve.extend(scores)
-        self.samples.switch(step, context)
-        self.samples.extend(batch, 0, len(batch))
+            taken += (count := self.write(flags, columns, taken))
+            stop = log.now + count
+            while log.now < stop:
+                self.watch(min(stop, judge.due))
+                if self.score >= 1 or log.now >= judge.due:
+                    judge.attend(self.score)
 
-    def record(self) -> State:
-        runs = self.samples.runs()
-        return {
-            "layout": asdict(self.layout),
-            "steps": self.steps,
-            "events": [event.to_dict() for event in self.events],
-            "curve": self.curve.state(),
-            "runs": [[run.start, run.context, run.length, len(run.data)] for run in runs],
-            "samples": np.frombuffer(b"".join(run.data for run in runs), np.uint8),
-        }
+    def write(self, flags: NDArray[Any], columns: Sequence[NDArray[Any]], start: int) -> int:
+        """As `Log.write`. Steps that it pushes out of the log are in the curve and a sample first."""
+        if self.log.now == self.log.end:
+            self.contexts.catch_up()
+            _ = self.curve
+            self.log.memory = self.model.memory
+            self.log.make_room(len(flags) - start)
+        return self.log.write(flags, columns, start)
 
-    def memory(self) -> State:
-        return {"judge": self.judge.state(), "model": self.model.state(), "score": self.score}
+    def copy_known(self, step: tuple[Any, ...], terminated: Any, truncated: Any, probing: Any) -> bool:
+        """Write one step without the cost of a batch, if nothing in it needs checking. See `Encoder.copy_known`."""
+        log = self.log
+        row = (log.now - log.first) * log.width
+        if log.now == log.end or not self.encoder.copy_known(step, log.cells, row):
+            return False
+        if terminated is truncated is probing is False:
+            return True
+        if type(terminated) in _TRUTHS and type(truncated) in _TRUTHS and type(probing) in _TRUTHS:
+            log.cells[row + FLAGS] = flags_of(terminated, truncated, probing)
+            return True
+        return False
 
-    def restore(self, record: State, memory: State) -> None:
-        self.judge.restore(memory["judge"])
-        self.model.restore(memory["model"])
-        self.score = memory["score"]
-        self.samples = Samples(self.layout, recorded_runs(record))
-        self.samples.switch(self.steps, self.judge.contexts[0])
-
-
-def recorded_layout(record: State) -> Layout:
-    return Layout(**record["layout"] | {"columns": tuple(record["layout"]["columns"])})
-
-
-def recorded_runs(record: State) -> list[Run]:
-    runs, position = [], 0
-    for start, context, length, size in record["runs"]:
-        runs.append(Run(start, context, length, record["samples"][position : position + size].tobytes()))
-        position += size
-    return runs
+    def watch(self, stop: int) -> None:
+        """Take the written steps before `stop`, or fewer: the first alarm is the last."""
+        log = self.log
+        taken = self.model.watch(log.rows, log.now - log.first, stop - log.first, self.contexts.record)
+        log.now, self.score = log.first + taken, log.rows.item(taken - 1, SCORE)

@@ -33,6 +33,11 @@ class Event:
     revises: int | None = None
     retired: list[int] = field(default_factory=list)
 
+    @property
+    def is_merge(self) -> bool:
+        """Whether it only says that the contexts in `retired` have proved to be `context`. That is no alarm."""
+        return self.verdict == Verdict.NO_CHANGE and self.revises is None
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -70,6 +75,12 @@ class Report:
 
 
 @dataclass(frozen=True, slots=True)
+class Successor:
+    context: int
+    times: int
+
+
+@dataclass(frozen=True, slots=True)
 class ContextInfo:
     """A stored context. `stale` is the part of `region` that has not been visited lately."""
 
@@ -82,6 +93,10 @@ class ContextInfo:
     base: int | None = None
     region: Region = field(default_factory=list)
     stale: Region = field(default_factory=list)
+    mean_stay: float | None = None
+    """In steps, of the stays that are over."""
+    followed_by: list[Successor] = field(default_factory=list)
+    """The contexts that came straight after it, the commonest first."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import pytest
 from pyarrow import parquet
 
 from scd import ScdError
-from scd.layout import Layout
+from scd.steps.layout import Layout
 from scd.steps import FLAGS
 from scd_client.files import source
 from scd_client.files.scan import Reading, Scan

@@ -8,7 +8,8 @@ import pytest
 
 from benchmarks.continuous_worlds import PUDDLE, WORLDS, field, linear, pendulum
 from benchmarks.discrete_scoring import mark_scd
-from scd import Detector, archive
+from scd import Detector
+from scd.saving import archive
 from scd.errors import InvalidInput
 
 STEPS, CHANGE = 6000, 4000

@@ -45,17 +45,19 @@ def assert_keeps_the_rules(events):
         earlier = events[number - 2] if number > 1 else None
         assert event.id == number
         assert 0 < event.changed_at <= event.at
-        if event.revises is None:
-            assert event.verdict != "no_change"
+        if event.is_merge:
+            assert event.retired and event.context in stored and event.previous == active
+            assert event.context == min(event.context, *event.retired) and active in {event.context, *event.retired}
+        elif event.revises is None:
             assert event.previous == active
-            assert earlier is None or earlier.changed_at < event.changed_at
+            assert earlier is None or earlier.is_merge or earlier.changed_at < event.changed_at
         else:
             assert event.revises == earlier.id
             assert earlier.verdict != "no_change"
             assert event.previous == earlier.previous
         if event.verdict in ("new_context", "partial_change"):
             assert event.context not in spent or (event.revises and event.context == earlier.context)
-        else:
+        elif not event.is_merge:
             assert event.context in stored
             assert (event.context == event.previous) == (event.verdict == "no_change")
         assert (event.base in stored and bool(event.region)) == (event.verdict == "partial_change")

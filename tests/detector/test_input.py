@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scd import Detector, InvalidInput, LimitExceeded
-from scd.codec import decode_batch, digest, encode_batch
+from scd.steps.codec import decode_batch, digest, encode_batch
 from scd.steps import Batch
-from scd.vocabulary import Vocabulary
+from scd.steps.vocabulary import Vocabulary
 from tests.detector.streams import part, single_steps, stream_of
 
 MOVE = {"states": [0, 1], "actions": [0, 0], "next_states": [1, 0], "rewards": [0, 0]}
@@ -144,7 +144,7 @@ def test_settings_may_be_numpy_scalars():
 
 
 def test_symbols_past_the_limit_are_refused_whole(monkeypatch):
-    monkeypatch.setattr("scd.vocabulary.MAX_SYMBOLS", 3)
+    monkeypatch.setattr("scd.steps.vocabulary.MAX_SYMBOLS", 3)
     vocabulary = Vocabulary(["a"])
     with pytest.raises(LimitExceeded, match=r"next_states\[1\].*limit of 3 distinct symbols"):
         vocabulary.encode({"states": np.array([5, 6]), "next_states": np.array([6, 7])})

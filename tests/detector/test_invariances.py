@@ -79,7 +79,7 @@ def test_a_model_is_freed_with_its_detector_and_not_at_some_later_collection(kin
     options, columns = stream_of(kind)
     detector = Detector(**options)
     detector.update_many(**columns)
-    model = weakref.ref(detector._stream.model.deputy)
+    model = weakref.ref(detector._stream.model)
     del detector
     assert model() is None
 

@@ -9,8 +9,9 @@ from itertools import product
 
 import pytest
 
-from scd import Detector, InvalidInput, Settings, archive
-from scd.recovery import recover
+from scd import Detector, InvalidInput, Settings
+from scd.saving import archive
+from scd.saving.recovery import recover
 from scd.steps import Batch
 from tests.detector.streams import KINDS, last_words, length_of, part, stream_of
 

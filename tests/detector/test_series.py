@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from benchmarks.series_scenarios import CHANGES, QUIET, autoregression, channels, noise, spliced, wave
 from scd import Detector
 from scd.errors import InvalidInput
-from scd.recovery import recover
+from scd.saving.recovery import recover
 from scd.steps import Batch
 
 

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scd.columns import Column, whole_numbers
+from scd.steps.columns import Column, whole_numbers
 from scd_client.files.cells import Mark
 from scd_client.files.chunks import Cells
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from scd.errors import ScdError
-from scd.history import spans
+from scd.judge.history import spans
 from scd.verdicts import Event, ScoreCurve, Verdict
 
 _BANDS = ("#dbe9f6", "#fde7c8", "#d9f0dd", "#eadff4", "#fbdcda", "#d5f0f0", "#f3f0c8", "#e6e6e6")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from scd.errors import InvalidInput, ScdError
-from scd.layout import Layout
+from scd.steps.layout import Layout
 from scd.settings import Kind
 from scd.steps import Batch
 from scd.verdicts import Event, Report

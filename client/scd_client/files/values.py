@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from scd.columns import Column, describe, entries_of, flag_column, reward_column, value_column
+from scd.steps.columns import Column, describe, entries_of, flag_column, reward_column, value_column
 from scd.errors import InvalidInput, ScdError
 from scd.limits import MAX_DIMENSIONS
 from scd.settings import Kind

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import scd
-from scd.columns import describe
+from scd.steps.columns import describe
 from scd.errors import InvalidInput
 from scd.verdicts import Event, Report
 from scd_client.gym.reports import step_report

@@ -1,7 +1,7 @@
 """What the blocking and the asynchronous shell have in common."""
 
 from scd.errors import ScdError
-from scd.layout import Layout
+from scd.steps.layout import Layout
 from scd.settings import Settings
 from scd_client.remote.connection import DEFAULT_URL, Connection
 from scd_client.remote.protocol import Stream

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from scd.columns import Column
+from scd.steps.columns import Column
 from scd.steps import FLAGS, Batch
 
 _SAMPLE = 256

@@ -10,9 +10,9 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from scd.codec import digest, encode_batch
+from scd.steps.codec import digest, encode_batch
 from scd.errors import InvalidInput, ScdError
-from scd.layout import Layout
+from scd.steps.layout import Layout
 from scd.settings import Settings
 from scd.steps import Batch
 from scd.verdicts import ContextInfo, Event, Report, ScoreCurve, Verdict

@@ -20,8 +20,8 @@ from pydantic import (
 )
 
 from scd import ContextInfo, Event, InvalidInput, LimitExceeded, Settings
-from scd.columns import describe
-from scd.layout import Layout
+from scd.steps.columns import describe
+from scd.steps.layout import Layout
 from scd.limits import MAX_DIMENSIONS, MAX_SYMBOL_LENGTH
 from scd.settings import FALSE_ALARM_RANGE, Kind, Method
 from scd.steps import Batch

@@ -5,7 +5,7 @@ from time import perf_counter
 
 from scd import InvalidInput, Report
 from scd.detector import Detector
-from scd.layout import Layout
+from scd.steps.layout import Layout
 from scd.steps import Batch
 from scd_server.streams.shares import Share
 

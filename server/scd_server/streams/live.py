@@ -10,7 +10,7 @@ from typing import Self
 import msgspec
 
 from scd import Report, ScdError, Settings
-from scd.codec import digest, encode_batch
+from scd.steps.codec import digest, encode_batch
 from scd.detector import Detector
 from scd.steps import Batch
 from scd_server import metrics

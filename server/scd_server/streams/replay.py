@@ -7,9 +7,9 @@ from time import thread_time
 import msgspec
 
 from scd import Event, InvalidInput, ScdError, Settings
-from scd.codec import decode_batch
+from scd.steps.codec import decode_batch
 from scd.detector import Detector
-from scd.recovery import recover
+from scd.saving.recovery import recover
 from scd.steps import Batch
 from scd_server.store.records import Moved, Store, StreamRow
 

@@ -1,180 +1,109 @@
-"""Actions alone: the table model serves them, until their episodes show that they are a learner's.
+"""The model of actions that come alone, from a source of symbols or from a learner: the stream shows which.
 
-A learner's actions change as it learns, which the table would take for a change of the world.
+A learner's actions change while it learns, which the table model would take for a change of the world.
 """
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from operator import attrgetter
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from scd.layout import Layout
-from scd.models.base import Floats, Model, State, Weighing
-from scd.models.routes import RoutesModel
-from scd.models.routes.triage import Triage
-from scd.models.table import SequenceModel
-from scd.models.tapes import ENDS, Rows, row_of
+from scd.arrays import Floats, Singles
+from scd.evidence.record import Record
+from scd.models.base import Difference, Evidence, Model, Past, Replay, State
+from scd.models.episodes import EpisodesModel
+from scd.models.episodes.finding import Finding
+from scd.models.tables import SequenceModel
 from scd.settings import Settings
-from scd.steps import TERMINATED, Batch
+from scd.steps.encoding import Encoder
 from scd.verdicts import Region
 
-_HELD = 0.99  # the score of an alarm that has to wait
-_NO_ENDS = np.zeros(0, np.int64)
-
-
-class Steps(NamedTuple):
-    for_table: Any
-    for_routes: Rows | None
-    ends: NDArray[np.int64]
+_SERVED = ("signals", "notes", "memory", "keeping", "most_contexts", "shortest", "settle", "inherits", "armed")
 
 
 class ActionsModel(Model):
-    """Passes every call on to `serving`. From the first episode end, the routes model keeps a log of the steps."""
+    """Passes every call to the model that the finding calls for. The two have the same notes and number of signals."""
 
-    def __init__(self, layout: Layout, settings: Settings) -> None:
-        self._table, self._routes = SequenceModel(layout, settings), RoutesModel(layout, settings)
-        self._routes.vocabulary = self._table.vocabulary
-        self.serving: Model = self._table
-        self._triage: Triage | None = None
-        self._open = False
-        self._contexts, self._active = [0], 0
+    def __init__(self, encoder: Encoder, settings: Settings) -> None:
+        super().__init__(encoder, settings)
+        self._settings, self._finding = settings, Finding()
+        self.serving: SequenceModel | EpisodesModel = SequenceModel(encoder, settings)
+        self._others: Sequence[int] = []
 
-    @property
-    def rules(self) -> Any:  # type: ignore[override]
-        return self.serving.rules
+    def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
+        if context == self.active and until >= self._finding.due:
+            self._finding.look(pasts[context].sample, until)
+            if self._finding.is_learner != isinstance(self.serving, EpisodesModel):
+                self._serve_by_finding(pasts)
+                self.serving.take_over(pasts)
+                for past in pasts.values():
+                    past.record.begin_again(self.serving.signals)
+                self.serving.activate(context, self._others, pasts[context])
+        return min(self.serving.study(context, pasts, until), max(16, self._finding.due - until))
 
-    @property
-    def armed(self) -> bool:
-        return self.serving.armed and not (self._open and self._triage and not self._triage.trusted)
+    def _serve_by_finding(self, contexts: Mapping[int, Any]) -> None:
+        self.serving = (EpisodesModel if self._finding.is_learner else SequenceModel)(self.encoder, self._settings)
+        for context in contexts.keys() - {0}:
+            self.serving.create(context, 0, None)
+        if 0 not in contexts:
+            self.serving.drop(0, None)
+        self.serving.active = self.active
 
-    @property
-    def deputy(self) -> Model:
-        return self if self._open else self.serving
+    def activate(self, context: int, others: Sequence[int], past: Past) -> None:
+        self.active, self._others = context, list(others)
+        self.serving.activate(context, others, past)
 
-    def encode(self, batch: Batch) -> Steps:
-        if self.serving is self._routes:
-            return Steps(None, self._routes.encode(batch), _NO_ENDS)
-        if self._open or (self._triage is None and batch.flags.any()):
-            return Steps(self._table.encode(batch), self._routes.encode(batch), np.flatnonzero(batch.flags & ENDS))
-        return Steps(self._table.encode(batch), None, _NO_ENDS)
+    def counts(self) -> State:
+        return {"learner": self._finding.is_learner} | self.serving.counts()
 
-    def watch(self, rows: Steps, start: int, stop: int, scores: Floats) -> int:
-        triage, packed = self._triage, rows.for_routes
-        if self.serving is self._routes:
-            assert packed is not None
-            return self._routes.watch(packed, start, stop, scores)
-        if packed is None or (triage and not self._open):
-            return self._table.watch(rows.for_table, start, stop, scores)
+    @contextmanager
+    def adopting(self, counts: State, pasts: Mapping[int, Past]) -> Iterator[None]:
+        if "learner" in counts:
+            self._finding.adopt(counts["learner"])
+            self._serve_by_finding(pasts)
+            for past in pasts.values():
+                past.record.begin_again(self.serving.signals)
+        with self.serving.adopting(counts, pasts):
+            yield
+        self._finding.due = 0
 
-        ahead = rows.ends[rows.ends.searchsorted(start) :][: triage.due - triage.episodes if triage else 1]
-        if len(ahead) == (triage.due - triage.episodes if triage else 1):
-            stop = min(stop, int(ahead[-1]) + 1)
-        stop = self._table.watch(rows.for_table, start, stop, scores)
-        ends = ahead[ahead < stop]
-        if triage:
-            self._routes.keep(packed[start:stop])
-        steps = (ends + self._table.steps - stop).tolist()
-        scores[stop - 1] = self._attend(scores[stop - 1], steps, (packed[ends] & TERMINATED > 0).tolist())
-        return stop
+    def watch(self, rows: Floats, start: int, stop: int, record: Record) -> int:
+        return self.serving.watch(rows, start, stop, record)
 
-    def watch_one(
-        self, state: Any, action: Any, reward: Any, next_state: Any, terminated: bool, truncated: bool, probing: bool
-    ) -> float | None:
-        score = self.serving.watch_one(state, action, reward, next_state, terminated, truncated, probing)
-        if score is None or not (self._open or ((terminated or truncated) and self._triage is None)):
-            return score
-        if self._open:
-            self._routes.keep_one(row_of(self._table.vocabulary.codes[action], terminated, truncated, probing))
-        if terminated or truncated:
-            return self._attend(score, [self._table.steps - 1], [terminated])
-        return score if score < 1 else self._attend(score, [], [])
+    def predict(self, rows: Floats, start: int, stop: int) -> Singles:
+        return self.serving.predict(rows, start, stop)
 
-    def _attend(self, score: float, ends: list[int], terminated: list[bool]) -> float:
-        """After the table has taken steps: the score that stands for the last of them."""
-        if self._triage is None:
-            if not ends:
-                return score
-            self._triage, self._open, self._routes.now = Triage(ends[0]), True, self._table.steps
-        triage, table = self._triage, self._table
-        triage.count(ends, terminated)
-        stands = False
-        if score >= 1:
-            stands = triage.hear_alarm(self._routes, table.place(max(1, table.steps - table.rules.memory)))
-        if not stands and triage.finding == "open" and triage.episodes >= triage.due:
-            stands = triage.look(self._routes)
-        self._open = triage.finding == "open"
-        if triage.finding == "learner":
-            self.serving = self._routes
-            self._routes.take_over(self._contexts, self._active)
-            return 0.0
-        if score >= 1 and not stands:
-            table.activate(self._active, afresh=False)
-            return _HELD
-        return max(score, 1.0) if stands else score
+    def replay(self, context: int, rows: Floats, start: int, stop: int) -> Replay:
+        return self.serving.replay(context, rows, start, stop)
 
-    def place(self, earliest: int) -> int:
-        if self.serving is self._routes or self._triage is None or (held_from := self._triage.held_from) is None:
-            return self.serving.place(earliest)
-        self._triage.held_from = None
-        return max(held_from, earliest)
+    def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:
+        return self.serving.differ(context, run, evidence)
 
-    def weigh(self, start: int, stop: int, contexts: Sequence[int]) -> Weighing:
-        return self.serving.weigh(start, stop, contexts)
+    def onset(self, signal: int, rows: Floats, earliest: int, stop: int) -> int | None:
+        return self.serving.onset(signal, rows, earliest, stop)
 
-    def region(self, start: int, stop: int, base: int) -> Region | None:
-        return self.serving.region(start, stop, base)
+    def review_age(self, age: int) -> int:
+        return self.serving.review_age(age)
 
-    def disagreement(self, start: int, split: int, stop: int) -> float:
-        return self.serving.disagreement(start, split, stop)
+    def stale(self, region: Region, latest: Floats) -> Region:
+        return self.serving.stale(region, latest)
 
-    def same_region(self, one: Region, other: Region) -> bool:
-        return self.serving.same_region(one, other)
+    def create(self, context: int, like: int, inherited: Difference | None) -> None:
+        self.serving.create(context, like, inherited)
 
-    def stale(self, region: Region) -> Region:
-        return self.serving.stale(region)
+    def learn(self, context: int, rows: Floats, start: int, stop: int) -> None:
+        self.serving.learn(context, rows, start, stop)
 
-    def create(self, context: int, start: int, stop: int, base: int | None) -> None:
-        self._contexts.append(context)
-        self.serving.create(context, start, stop, base)
+    def unlearn(self, context: int, rows: Floats, start: int, stop: int) -> None:
+        self.serving.unlearn(context, rows, start, stop)
 
-    def learn(self, context: int, start: int, stop: int) -> None:
-        self.serving.learn(context, start, stop)
-
-    def unlearn(self, context: int, start: int, stop: int) -> None:
-        self.serving.unlearn(context, start, stop)
-
-    def drop(self, context: int) -> None:
-        self._contexts.remove(context)
-        self.serving.drop(context)
-
-    def activate(self, context: int, *, afresh: bool) -> None:
-        self._active = context
-        if afresh and self._triage:
-            self._triage.held_from = None
-        self.serving.activate(context, afresh=afresh)
+    def drop(self, context: int, heir: int | None) -> None:
+        self.serving.drop(context, heir)
 
     @property
     def nbytes(self) -> int:
-        return self._table.nbytes + self._routes.nbytes * (self._triage is not None)
+        return self.serving.nbytes
 
-    def state(self) -> State:
-        state: State = {"contexts": list(self._contexts), "active": self._active}
-        state["triage"] = self._triage and asdict(self._triage)
-        if self.serving is self._table:
-            state["table"] = self._table.state()
-        if self._open or self.serving is self._routes:
-            state["routes"] = self._routes.state()
-        return state
 
-    def restore(self, state: State) -> None:
-        self._contexts, self._active = list(state["contexts"]), state["active"]
-        self._triage = state["triage"] and Triage(**state["triage"])
-        self._open = self._triage is not None and self._triage.finding == "open"
-        if "routes" in state:
-            self._routes.restore(state["routes"])
-            self.serving = self._routes
-        if "table" in state:
-            self._table.restore(state["table"])
-            self.serving, self._routes.vocabulary = self._table, self._table.vocabulary
+for _name in _SERVED:
+    setattr(ActionsModel, _name, property(attrgetter(f"serving.{_name}")))

@@ -1,176 +1,187 @@
-"""What the verdict logic asks of a model.
+"""What the engine and the judge ask of a model: that it predict.
 
-A model stores contexts, each of which predicts the next step, and remembers its latest steps. It counts steps from 0
-in the order taken; `start` and `stop` bound a run of remembered steps, as in a slice. Everything that it does depends
-on the steps and on these calls alone, never on where batches were cut.
+A model keeps what it has learned of each context, and turns steps into signals (`scd.evidence.record.Signals`). It
+reads steps as the rows of `scd.evidence.log`; `start` and `stop` bound a run of them, and earlier rows are that run's
+past. All that it does depends on the steps and on these calls alone, never on where batches were cut.
 """
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from scd.arrays import Floats, Integers, Singles
+from scd.evidence.record import Record, Signals
+from scd.evidence.samples import Keeping, Sample
 from scd.limits import MAX_CONTEXTS
-from scd.steps import Batch
+from scd.saving.snapshot import kept
+from scd.settings import Settings
+from scd.steps.encoding import Encoder
 from scd.verdicts import Region
 
 NEVER = 2**62
 """A step that no stream reaches."""
 
-Floats = NDArray[np.float64]
 State = dict[str, Any]
-"""A model's memory: NumPy arrays, JSON values, and further such dictionaries."""
+"""NumPy arrays, JSON values, and further such dictionaries."""
+
+_CHUNK = 512  # steps predicted at once. Those after an alarm are wasted
 
 
-class Weighing(NamedTuple):
-    """Log marginal likelihoods of a run of steps, in nats that can be taken at face value."""
+@kept
+@dataclass
+class Past:
+    """What is kept of a context, whatever the model."""
 
-    known: Floats
-    """Under each context asked about, unchanged."""
-    partial: Floats
-    """Under each context with some part redrawn; -inf where that is not offered."""
-    new: float
-    """Under a context not met before."""
+    sample: Sample
+    record: Record
+    steps: int = 0
 
 
-class Rules(NamedTuple):
-    """How much evidence the verdict logic wants from this kind of model."""
+class Parts(NamedTuple):
+    """Evidence against a context, part by part, for a model whose parts are places that steps fall into."""
 
-    memory: int
-    """How many of the latest steps can be placed, weighed and unlearned. Older verdicts are final."""
-    gate: float = 0.5
-    """The share of log(false_alarm_every) by which another explanation must beat "no change" for an alarm to stand."""
-    margin: float = 5.0
-    """Nats by which another explanation must lead for a verdict to be revised."""
-    certain: float = 12.0
-    """Nats by which a verdict must lead every rival to be beyond doubt."""
-    settle: int = 1000
-    """Steps after a change at which a verdict that leads by `certain` becomes final."""
-    contexts: int = MAX_CONTEXTS
-    """How many contexts can be stored, 3 at least. Beyond it the least recently active is retired."""
-    additive: bool = False
-    """Whether weighings are true log-likelihoods, so that those of consecutive runs add up."""
-    patience: int = 0
-    """A change that is fewer steps old than this waits for another step while its verdict is a toss-up."""
-    first_review: int = 8
-    """The least number of steps between reviews of an open verdict."""
-    review_growth: float = 1.5
-    """Reviews come when the steps since the change have grown by this factor."""
-    return_growth: float = 1.0
-    """A further factor for returns, where the watch soon shows up a wrong one by itself."""
+    numbers: Integers
+    nats: Floats
+
+
+class Replay(NamedTuple):
+    """What a context makes of a run of steps that it did not live through."""
+
+    signals: Singles
+    fits: Floats
+    """Each step's log-likelihood; NaN where the context has no opinion."""
+    parts: Parts | None = None
+    details: Any = None
+    """Whatever else the model needs to say where the steps differ."""
+
+
+class Evidence(NamedTuple):
+    """A replay, weighed by the context's record."""
+
+    replay: Replay
+    by_signal: Floats
+    by_part: Floats
+    """For each of the replay's parts if it has any, and otherwise for each signal."""
+    against: float
+
+    def of_parts(self) -> dict[int, float]:
+        numbers = self.replay.parts.numbers.tolist() if self.replay.parts else range(len(self.by_part))
+        return dict(zip(numbers, self.by_part.tolist(), strict=True))
+
+
+@kept
+class Difference(NamedTuple):
+    share: float
+    """How much of the context differs, from 0 to 1."""
+    region: Region
+    parts: tuple[int, ...]
+    """What the region covers, in the model's own numbers. If these stay the same, the region is no news."""
+    doubted: tuple[int, ...] = ()
+    """Parts that may differ, those of the region among them."""
 
 
 class Model(ABC):
     """Starts with context 0, empty and active."""
 
-    rules: Rules
-    """May be replaced as the model learns."""
+    signals: Signals
+    notes = 0
+    """Columns of its own that it keeps in each row."""
+    memory = 4096
+    """How many of the latest steps can be placed and judged. Older verdicts are final."""
+    keeping = Keeping(latest=4096)
+    most_contexts = MAX_CONTEXTS
+    shortest = 1
+    """The fewest steps by which a context can be told from another."""
+    settle = 256
+    """Steps in which a stream shows most of a context."""
+    inherits = False
+    """Whether a context made by a partial change keeps what its base knew of the other parts."""
+    armed = False
 
-    @property
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        kept(cls)
+
+    def __init__(self, encoder: Encoder, settings: Settings) -> None:
+        self.encoder, self.active = encoder, 0
+
+    # Predict
+
     @abstractmethod
-    def armed(self) -> bool:
-        """Whether an alarm can be raised now."""
-
-    # Watch
+    def predict(self, rows: Floats, start: int, stop: int) -> Singles:
+        """The active context's signals, one row a step: for new steps, or for its latest as if they were new."""
 
     @abstractmethod
-    def encode(self, batch: Batch) -> Any:
-        """Turn a checked batch into rows for `watch`, or raise `InvalidInput` and change nothing."""
+    def replay(self, context: int, rows: Floats, start: int, stop: int) -> Replay:
+        """For steps that the context has not been given."""
 
     @abstractmethod
-    def watch(self, rows: Any, start: int, stop: int, scores: Floats) -> int:
-        """Take `rows[start:stop]`: score each step into `scores`, and teach it to the active context.
+    def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:
+        """Where a run of steps differs from a context that it contradicts."""
 
-        Scores are finite and at least 0. A score of 1 or more is an alarm, and ends the call after its step. Returns
-        the index of the first row not taken. `activate` follows every alarm.
-        """
+    def watch(self, rows: Floats, start: int, stop: int, record: Record) -> int:
+        """Hand new steps' signals to the active context's record. Returns the first row that it did not take."""
+        return record.take(self.predict(rows, start, min(stop, start + _CHUNK)), rows, start)
 
-    def watch_one(
-        self, state: Any, action: Any, reward: Any, next_state: Any, terminated: bool, truncated: bool, probing: bool
-    ) -> float | None:
-        """A short cut for one unchecked step: its score, or None, with nothing taken, if it needs the full checks."""
+    def onset(self, signal: int, rows: Floats, earliest: int, stop: int) -> int | None:
+        """The row from which a signal has been gathering evidence, if it does so by itself, as every scan does."""
         return None
 
-    @property
-    def deputy(self) -> "Model":
-        """For a model that only passes steps on: who may take those without flags directly, until its next call."""
-        return self
+    def review_age(self, age: int) -> int:
+        """When a verdict on so many steps is worth another look."""
+        return max(2 * age, age + 16)
 
-    # Place
-
-    @abstractmethod
-    def place(self, earliest: int) -> int:
-        """After an alarm, the likeliest first step of the change: from `earliest` to the latest step."""
-
-    # Judge
-
-    @abstractmethod
-    def weigh(self, start: int, stop: int, contexts: Sequence[int]) -> Weighing:
-        """Weigh steps that no context holds at present. `contexts[0]` was active before them."""
-
-    @abstractmethod
-    def region(self, start: int, stop: int, base: int) -> Region | None:
-        """Where the steps just weighed differ from `base`; None if that is too widespread to be called a part."""
-
-    def disagreement(self, start: int, split: int, stop: int) -> float:
-        """Nats by which the steps from `split` on contradict what those from `start` showed by themselves."""
-        return math.inf
-
-    def same_region(self, one: Region, other: Region) -> bool:
-        """Whether two regions, perhaps empty, are too alike for the difference to be worth an event."""
-        return one == other
-
-    def stale(self, region: Region) -> Region:
+    def stale(self, region: Region, latest: Floats) -> Region:
         """The entries of `region` that have not been visited lately."""
         return []
 
-    # Keep the books
+    # Learn
 
     @abstractmethod
-    def create(self, context: int, start: int, stop: int, base: int | None) -> None:
-        """Store a context made of these steps. With a `base`, it inherits whatever they do not contradict.
+    def create(self, context: int, like: int, inherited: Difference | None) -> None:
+        """Store an empty context that followed `like`, or is `like` but for a difference."""
 
-        The run is empty when a stream is rebuilt from its record.
-        """
-
-    @abstractmethod
-    def learn(self, context: int, start: int, stop: int) -> None:
-        """Give these steps to a stored context."""
+    def learn(self, context: int, rows: Floats, start: int, stop: int) -> None:  # noqa: B027
+        """Note that these steps are the context's. The steps that `watch` took are the active context's already."""
 
     @abstractmethod
-    def unlearn(self, context: int, start: int, stop: int) -> None:
-        """Take back the latest steps that a context was given."""
+    def unlearn(self, context: int, rows: Floats, start: int, stop: int) -> None:
+        """Note that a context's latest steps were not its own."""
 
     @abstractmethod
-    def drop(self, context: int) -> None:
-        """Forget a context. Its number may be created again before the next `watch`."""
+    def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
+        """Bring a context up to date with its steps before `until`. Returns how many more it then wants to have."""
 
     @abstractmethod
-    def activate(self, context: int, *, afresh: bool) -> None:
-        """Watch against `context` from now on.
+    def drop(self, context: int, heir: int | None) -> None:
+        """Forget a context. An `heir` has proved to be the same, and gets its steps."""
 
-        `afresh` clears the evidence gathered so far. Without it the context is the one that was active: after an
-        alarm, which did not stand, the evidence is lowered; after a review it is kept.
-        """
+    def activate(self, context: int, others: Sequence[int], past: Past) -> None:
+        """Predict by `context` from now on. The others are in the order in which they are likely to follow it."""
+        self.active = context
 
-    # Persist
+    # Last
 
     @property
+    @abstractmethod
     def nbytes(self) -> int:
         """Roughly the memory that the model holds."""
-        return _array_bytes(self.state())
 
-    @abstractmethod
-    def state(self) -> State:
-        """Everything that later steps depend on."""
+    def counts(self) -> State:
+        """What the contexts' samples do not show, in a form that any later version can read."""
+        return {}
 
-    @abstractmethod
-    def restore(self, state: State) -> None:
-        """Continue from `state`, on a model just built with the same layout and settings."""
+    def adopting(self, counts: State, pasts: Mapping[int, Past]) -> AbstractContextManager[None]:
+        """Take what some version's `counts` gave. Meanwhile the contexts are taught their samples."""
+        return nullcontext()
 
 
-def _array_bytes(state: State) -> int:
-    return sum(_array_bytes(part) if isinstance(part, dict) else getattr(part, "nbytes", 0) for part in state.values())
+def silence(signals: Signals, steps: int) -> Replay:
+    """No opinion on any step."""
+    silent = np.zeros((steps, signals.width), np.float32)
+    silent[:, signals.first_score :] = np.nan
+    return Replay(silent, np.full(steps, np.nan))

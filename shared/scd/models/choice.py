@@ -1,28 +1,28 @@
 """Picks the model for a stream. Each is imported only when it is needed, since kernels are slow to load."""
 
-from scd.layout import Layout
 from scd.models.base import Model
 from scd.settings import Settings
+from scd.steps.layout import Layout
 
 
-def model_for(layout: Layout, settings: Settings) -> Model:
+def model_for(layout: Layout, settings: Settings) -> type[Model]:
     if settings.method == "slwe":
         from scd.models.slwe import SlweModel
 
-        return SlweModel(layout, settings)
+        return SlweModel
     if layout.kind == "continuous" and not layout.is_transitions:
         from scd.models.series import SeriesModel
 
-        return SeriesModel(layout, settings)
-    if layout.kind == "continuous" and layout.is_transitions:
+        return SeriesModel
+    if layout.kind == "continuous":
         from scd.models.dynamics import DynamicsModel
 
-        return DynamicsModel(layout, settings)
+        return DynamicsModel
     if layout.columns == ("actions",) and settings.learner is not False:
         from scd.models.actions import ActionsModel
-        from scd.models.routes import RoutesModel
+        from scd.models.episodes import EpisodesModel
 
-        return (RoutesModel if settings.learner else ActionsModel)(layout, settings)
-    from scd.models.table import SequenceModel, TransitionModel
+        return EpisodesModel if settings.learner else ActionsModel
+    from scd.models.tables import SequenceModel, TransitionModel
 
-    return (TransitionModel if layout.is_transitions else SequenceModel)(layout, settings)
+    return TransitionModel if layout.is_transitions else SequenceModel

@@ -1,194 +1,193 @@
-"""Fits a context to its exemplars: what it predicts, how well, and where it knows nothing."""
+"""Fits a context: trains its network a little further, and then solves for the head's means exactly."""
+
+import math
+import os
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scd.models.base import Floats
-from scd.models.dynamics import features
-from scd.models.dynamics.features import COLUMN, FARTHEST_TARGET, GAIN, LIMIT, PERIOD, Indices, Mask
-from scd.models.dynamics.history import BOOKS, STEP, continues
-from scd.models.dynamics.patches import MISFIT, SCALE, Patches, survey
-from scd.models.dynamics.prediction import IDLE_LEEWAY, Fit
-from scd.models.dynamics.regression import FOLDS, RUNS, Regression, regress, whitener_of
+from scd.arrays import Floats, Singles
+from scd.models.dynamics.network import LEAST_LOG_SCALE, MINIBATCH, Network, forward, trained, untrained
+from scd.saving.snapshot import kept
 
-MOST_AXES = 8
-SETTLED = 256
-"""With fewer exemplars, every input is taken to matter."""
-FLOOR, TOLERANCE = 0.001, 0.013
-"""The error that is always allowed, as a share of an output's deviation: if it is exactly linear, and otherwise."""
+T = [80, 0.014, 64, 3072, 150, 4.0, 0.0, 1.5, 1e-4, 6, 0.04, 0.45, 8.0, 0.015, 1.7, 4.0, 0.7, 48, 0.8, 2.5, 0.25, 0.5, 1.5]
+for _pair in os.environ.get("DT", "").split():
+    T[int(_pair.split("=")[0])] = float(_pair.split("=")[1])
+CHOICES = 8
+"""So many values of a single action each have an input of their own."""
+REACH = 8.0
+"""Spreads from its centre, beyond which an input is held."""
+OUTLIER, CLIP = 8.0, 3.0
+"""Scales from the mean. An error counts in full up to CLIP, and not at all beyond OUTLIER."""
 
-
-def fit_to(rows: Floats, states: int, inputs: int, boxes: Floats) -> Fit:
-    """`boxes` hold states where the world may behave otherwise than just outside."""
-    rows = _without_extremes(rows, states, inputs)
-    rows = rows[len(rows) % RUNS :]
-    columns, linked = np.ascontiguousarray(rows.T), continues(rows)
-    targets = columns[inputs:-BOOKS].copy()
-    targets[:states] -= columns[:states]
-    scales = features.scales_of(columns[:inputs], targets[:states])
-    marks = features.marks_of(columns[:inputs], states, boxes)
-    output_scales = _standardise(targets, scales, rows[0, inputs:-BOOKS], states)
-    floors = np.append(np.full(len(targets) - 1, FLOOR), 0.15)  # no smooth fit follows termination, 0 or 1, closely
-
-    def solve(ranked: Indices) -> tuple[Indices, Floats, Regression, Floats]:
-        """The chosen terms, the scaled inputs, the regression and the couplings, with curves in `ranked` inputs."""
-        offered = features.dictionary(inputs, len(marks), tuple(ranked.tolist()))
-        for rounds_left in (2, 1, 0):
-            values = features.design(rows, scales, marks, offered)
-            regression = regress(values, targets, 1 + inputs, floors, linked)
-            if not (rounds_left and _is_intricate(regression, inputs)):
-                break
-            offered = features.extended(offered[regression.chosen], inputs, ranked)
-        if len(ranked) and (emphasis := _emphasis(regression, states)) is not None:
-            weighted = regress(values * emphasis, targets * emphasis, 1 + inputs, floors, linked)
-            whitener = whitener_of(values[weighted.chosen])
-            regression = weighted._replace(whitener=whitener, residuals=weighted.residuals / emphasis)
-        terms, values = offered[regression.chosen], values[regression.chosen]
-        return terms, values[1 : 1 + inputs], regression, _couplings(terms, values, regression, marks, states, inputs)
-
-    clocks, drifters = _slow_inputs(columns[:inputs], targets[:states], columns[STEP])
-    ranked = np.arange(inputs)
-    if inputs - drifters.sum() > features.MOST_CURVED:
-        ranked = _by_importance(solve(ranked[:0])[-1])
-    terms, scaled, regression, couplings = solve(ranked[~drifters[ranked]])
-
-    idle = (couplings == 0) & (len(rows) >= SETTLED)
-    axes = _by_importance(couplings)
-    axes = np.sort(axes[~(clocks | (idle & ~idle[:states].all()))[axes]][:MOST_AXES])
-    points, folds = scaled[axes], np.arange(len(rows)) * RUNS // len(rows) % FOLDS
-    patches, wildness = survey(points, np.where(axes < states, 1.0, 0.15), regression.residuals, folds, linked, floors)
-    allowances = _allowances(regression, patches, wildness, floors, _youth(points[axes < states]), inputs)
-
-    scales[LIMIT, idle & drifters] = 1.0  # their small weights are chance, and must not be extrapolated
-    leeway = np.where(idle, IDLE_LEEWAY, np.where(clocks, np.inf, 1.0))
-    if len(rows) >= 4 * SETTLED and not regression.weights[1 + inputs :].any():
-        leeway[:states] = np.maximum(leeway[:states], 2.0)  # a linear world is likely to stay so a little further
-    return Fit(
-        np.vstack([scales, leeway]),
-        np.vstack([output_scales, *allowances]),
-        marks,
-        terms,
-        np.ascontiguousarray(np.hstack([regression.whitener, regression.weights])),
-        axes,
-        np.array([points.mean(axis=1), 1 / np.maximum(points.std(axis=1), 0.01)]),
-        *patches,
-    )
+_MINIBATCHES, _RATE = int(T[0]), T[1]
+_LEAST_SCALE = math.exp(LEAST_LOG_SCALE)
+_BLOCKS, _LEAST_BLOCK = 12, 40
+_SOLVED_ROWS = int(T[3])
+_KIN_STEPS = 1000  # what the centres and spreads of the context before are worth
+_NORMAL_QUANTILE, _QUANTILE = 1.2816, 0.8
 
 
-def _without_extremes(rows: Floats, states: int, inputs: int) -> Floats:
-    """Leave out absurd inputs, which would squeeze all others into a point, and the rare steps that may hit a wall."""
-    values = np.ascontiguousarray(rows[:, : inputs + states].T)
-    low, high = features.bulk(values[:inputs])
-    dropped = ((np.abs(2 * values[:inputs] - low - high) > 10 * (high - low)) & (high > low)).any(axis=0)
-    low, high = values[inputs:].min(axis=1, keepdims=True), values[inputs:].max(axis=1, keepdims=True)
-    for at_edge in (values[inputs:] < low + 0.005 * (high - low), values[inputs:] > high - 0.005 * (high - low)):
-        dropped |= at_edge[np.count_nonzero(at_edge, axis=1) < len(rows) / 25][:MOST_AXES].any(axis=0)
-    return rows[~dropped] if dropped.mean() < 0.25 else rows
+class Steps(NamedTuple):
+    inputs: Floats
+    """States and actions."""
+    outputs: Floats
+    """Changes of state, and rewards if there are any."""
+    terminated: Floats
+    states: int
 
 
-def _standardise(targets: Floats, scales: Floats, magnitudes: Floats, states: int) -> Floats:
-    """Bring each output but termination to deviation 1, in place, and return the scales. Rounding counts as none."""
-    for angle in np.flatnonzero(periods := scales[PERIOD]):
-        targets[angle] -= periods[angle] * np.rint(targets[angle] / periods[angle])
-    usual = np.clip(targets, *features.bulk(targets))
-    centres = usual.mean(axis=1)
-    targets -= centres[:, None]
-    rounding = 1e-13 * np.abs(magnitudes) + 1e-12 * np.abs(centres) + 1e-100
-    rounding[:states] += 2e-6 / scales[GAIN, :states]
-    gains = np.append(1 / np.maximum(_sizes(usual - centres[:, None]), rounding / FLOOR)[:-1], 1.0)
-    np.clip(targets * gains[:, None], -FARTHEST_TARGET, FARTHEST_TARGET, out=targets)
-    return np.array([centres, gains])
+@kept
+class Units(NamedTuple):
+    centres: Floats
+    spreads: Floats
+
+    @classmethod
+    def of(cls, values: Floats, before: "Units | None") -> "Units":
+        ordered = np.sort(values[:: len(values) // 1024 + 1], axis=0)
+        wild = len(ordered) // 200
+        tame = ordered.clip(ordered[wild], ordered[-1 - wild])
+        centres, spreads = tame.mean(axis=0), tame.std(axis=0)
+        spreads = np.where(spreads > 1e-13 * np.abs(centres), spreads, ordered.std(axis=0))
+        if before is not None:
+            share = len(values) / (len(values) + _KIN_STEPS)
+            centres, spreads = (share * own + (1 - share) * other for own, other in zip((centres, spreads), before, strict=True))
+        return cls(centres, np.maximum(spreads, np.maximum(1e-12 * np.abs(centres), 1e-140)))
+
+    def applied(self, values: Floats, reach: float) -> Singles:
+        return ((values - self.centres) / self.spreads).clip(-reach, reach).astype(np.float32)
 
 
-def _is_intricate(regression: Regression, inputs: int) -> bool:
-    """Whether it took so many terms that more are surely missing."""
-    return len(regression.chosen) > inputs + 45
+@kept
+class Fit(NamedTuple):
+    inputs: Units
+    outputs: Units
+    heeded: Singles
+    """For each input, 0 if it is left out, as a clock is: it never comes back to a value, and nothing depends on it."""
+    needed: NDArray[np.bool_]
+    """Whether something has been found to depend on it."""
+    choices: Floats
+    """The values of a single action, if it has few."""
+    network: Network
+    whitening: Singles
+    """Turns the head's features into a vector whose squared length is the step's leverage, over the usual."""
+    effects: Singles
+    """The centre of each output's predicted mean, and one over its spread."""
+    sharpness: Singles
+    """For each output, 1 if it has had no outliers, falling toward 0 with their share."""
+    rarity: Singles
+    cluster: Singles
+    steps: int
+    minibatches: int
+    """That the network has been trained on."""
+    optimism: Singles = np.zeros(0, np.float32)
+    """For each output, its errors on new steps over its scale."""
+    misfit: Singles = np.zeros(0, np.float32)
+    """And the share of those errors that is the network's own, and so comes again in the same place."""
+    tempering: Singles = np.zeros(0, np.float32)
+    caps: Singles = np.zeros(0, np.float32)
+    powers: Floats = np.zeros(0)
+    until: int = 0
+    exemplars: Floats = np.zeros((0, 0))
+    """Some of its states."""
 
 
-def _emphasis(regression: Regression, states: int) -> Floats | None:
-    """A factor for each step, if wild stretches that no fit can follow would otherwise spoil the calm ones."""
-    if regression.residuals.shape[1] < SETTLED:
-        return None
-    errors = regression.residuals[:states] / np.maximum(regression.deviations[:states], TOLERANCE)[:, None]
-    energy = np.convolve(np.mean(np.minimum(errors**2, 100), axis=0), np.full(9, 1 / 9), "same")
-    calm, wild = np.quantile(energy, [0.2, 0.8])
-    if wild < max(5 * calm, 0.5):
-        return None
-    weights = 1 / (energy + calm + 0.01)
-    return np.asarray(np.sqrt(weights / weights.mean()))
+def _network_inputs(inputs: Floats, units: Units, choices: Floats, has_choices: bool) -> Singles:
+    chosen = np.zeros((len(inputs), CHOICES * has_choices + 1), np.float32)
+    chosen[:, : len(choices)], chosen[:, -1] = inputs[:, -1:] == choices, 1
+    return np.hstack([units.applied(inputs, REACH), chosen])
 
 
-def _slow_inputs(inputs: Floats, moves: Floats, steps: Floats) -> tuple[Mask, Mask]:
-    """The states that run one way, like a clock; and those together with the ones that wander by themselves.
+def fit_to(steps: Steps, before: Fit | None, *, has_choices: bool) -> Fit:
+    """Go on from the fit `before`: this context's, or that of the context before it."""
+    count = len(steps.inputs)
+    random = np.random.default_rng(before.minibatches if before else 0)
+    input_units, output_units = Units.of(steps.inputs, before and before.inputs), Units.of(steps.outputs, before and before.outputs)
+    states = min(len(input_units.spreads) - 1, len(output_units.spreads), steps.states)
+    output_units.spreads[:states] = np.maximum(output_units.spreads[:states], 1e-4 * input_units.spreads[:states])
+    choices = np.zeros(0)
+    if has_choices:
+        choices = np.array([*dict.fromkeys([*(before.choices if before else ()), *np.unique(steps.inputs[:, -1])[: CHOICES + 1]])])
+        choices = choices[: len(choices) * (len(choices) <= CHOICES)]
+    inputs = _network_inputs(steps.inputs, input_units, choices, has_choices)
+    needed = before.needed if before else np.zeros(steps.inputs.shape[1], bool)
+    heeded = before.heeded if before else np.ones(len(needed), np.float32)
+    if count >= _BLOCKS * _LEAST_BLOCK:
+        heeded = (needed | ~_wanders(inputs[:, : len(needed)])).astype(np.float32)
+    unheeded = inputs[:, : len(needed)] * (1 - heeded)
+    inputs[:, : len(needed)] *= heeded
+    targets = np.column_stack([output_units.applied(steps.outputs, 1e4), steps.terminated.astype(np.float32)])
 
-    Neither passes a place often enough to show whether it matters there, so any curve would fit them by chance.
+    hidden = int(T[2]) if inputs.shape[1] > 16 else int(T[17])
+    network = before.network if before else untrained(inputs.shape[1], hidden, targets.shape[1] - 1, random)
+    minibatches = before.minibatches if before else 0
+    solved = np.sort(random.permutation(count)[:_SOLVED_ROWS])
+    if not before:
+        network, *_ = _solved(network, inputs[solved], targets[solved])
+    # Half of each minibatch is from the latest quarter, where a policy that drifts has got to.
+    size = min(MINIBATCH, count)
+    picks = random.integers([0, count * 3 // 4] * (size // 2), count, (min(_MINIBATCHES, count // 4), size // 2 * 2))
+    network = trained(network, inputs[picks], targets[picks], _RATE / (1 + minibatches / 2000) ** 0.5)
+    network, whitening, effects, sharpness, errors = _solved(network, inputs[solved], targets[solved], count / len(solved))
+    if not heeded.all():
+        needed = needed | _explains(unheeded[solved], errors)
+    return Fit(input_units, output_units, heeded, needed, choices, network, whitening, effects, *sharpness, count, minibatches + len(picks))
+
+
+def _solved(network: Network, inputs: Singles, targets: Singles, thinning: float = 1.0) -> tuple[Network, Singles, Singles, Singles, Singles]:
+    """Gradient steps leave each mean a little off, and that is just what the signals look for.
+
+    So take steps of weighted least squares, with one Gram matrix for all outputs, and weights of at most 1.
     """
-    clocks, drifters, count = np.zeros(len(inputs), bool), np.zeros(len(inputs), bool), len(steps)
-    if count < SETTLED:
-        return clocks, drifters
-    standard = inputs - inputs.mean(axis=1, keepdims=True)
-    standard /= _sizes(standard)[:, None] + 1e-100
-    slowness = _sizes(standard[: len(moves)].reshape(len(moves), RUNS, -1).mean(axis=2))
-    for state in np.flatnonzero(slowness > 0.77):
-        if np.count_nonzero(np.diff(inputs[state])) > count / 2:
-            clocks[state] = abs(standard[state] @ (steps - steps.mean())) > 0.95 * steps.std() * count
-            drivers = np.delete(np.abs(standard @ moves[state]), state) / count
-            drifters[state] = clocks[state] or drivers.max() < 0.25
-    return clocks, drifters
+    features, head, outputs = forward(network, inputs).features, network.head.copy(), network.outputs
+    gram = (features.T @ features).astype(float)
+    gram += (T[8] * len(features) * 0.01 + T[4] * len(gram) / len(features) * 0.1) * np.eye(len(gram))
+    root = np.linalg.inv(np.linalg.cholesky(gram)).astype(np.float32)
+    whitened = features @ root.T
+    predicted = features @ head
+    errors, scales = targets[:, :-1] - predicted[:, :outputs], np.exp(predicted[:, outputs:-1].clip(LEAST_LOG_SCALE, 3))
+    weights = np.minimum(1, _quantile(scales, 0.3) / scales) ** 2
+    varies = _quantile(targets[:, :-1], 0.9) > _quantile(targets[:, :-1], 0.1)
+    shift = np.zeros((len(head), outputs), np.float32)
+    for _ in range(3):
+        bound = scales * np.maximum(_quantile(np.abs(errors) / scales, _QUANTILE) / _NORMAL_QUANTILE, 1e-3)
+        share, cluster = _outliers(np.abs(errors) > 4.5 * np.maximum(bound, _LEAST_SCALE), thinning)
+        sharpness = (varies / (1 + (share * (cluster - 1) / T[13]) ** 2)).astype(np.float32)
+        clip = bound * (CLIP / 2) * (1 + sharpness)
+        pulls = np.where(np.abs(errors) < OUTLIER * bound, errors.clip(-clip, clip), 0) * weights
+        step = whitened.T @ pulls / np.maximum(weights.mean(axis=0), 0.7)
+        shift += step
+        errors -= whitened @ step
+    head[:, :outputs] += root.T @ shift
+    leverages = np.einsum("ij,ij->i", whitened, whitened)
+    # An error is smaller on a step that the fit has seen, by its leverage.
+    unseen = np.abs(errors) / scales / np.maximum(1 - leverages, 0.1)[:, None]
+    head[inputs.shape[1] - 1, outputs:-1] += np.log(np.maximum(_quantile(unseen, _QUANTILE) / _NORMAL_QUANTILE, 1e-3))
+    means = targets[:, :-1] - errors
+    effects = np.array([means.mean(axis=0), 1 / (means.std(axis=0) + 1e-3)], np.float32)
+    return network._replace(head=head), np.ascontiguousarray(root.T / np.sqrt(leverages.mean())), effects, np.array([sharpness, -np.log(share + 1 / len(errors)), cluster], np.float32), (errors / bound).clip(-CLIP, CLIP)
 
 
-def _couplings(
-    terms: Indices, values: Floats, regression: Regression, marks: Floats, states: int, inputs: int
-) -> Floats:
-    """How strongly each input is tied to the rest of the world: 0 for a state that only follows itself, linearly."""
-    weights = regression.weights
-    doubt = np.sum(regression.whitener**2, axis=1)[:, None] * regression.deviations**2
-    effects = np.abs(weights) * values[:, :: 1 + values.shape[1] // 512].std(axis=1)[:, None]
-    effects = np.minimum(effects, 1) * ((weights**2 > 25 * doubt) & (effects > 0.03))
-    effects[1 + np.arange(states), np.arange(states)] = 0
-    owners = np.concatenate([[-1], np.arange(inputs), np.arange(inputs), marks[:, COLUMN]]).astype(np.int64)
-    couplings = np.zeros(inputs + 1)
-    np.add.at(couplings, owners[terms], effects.sum(axis=1)[:, None])
-    couplings[:states] += 0.01 * effects[:, :states].sum(axis=0)
-    couplings[states:] += 0.01
-    return couplings[:inputs]
+def _outliers(is_outlier: NDArray[np.bool_], thinning: float) -> tuple[Floats, Floats]:
+    """For each output: the share of steps that are outliers, and the size of the cluster that one comes in."""
+    counts = is_outlier[len(is_outlier) % 16 :].reshape(-1, 16, is_outlier.shape[1]).sum(axis=1)
+    share = counts.mean(axis=0) / 16
+    return share, 1 + thinning * np.maximum((counts * (counts - 1)).sum(axis=0) / (counts.sum(axis=0) + 1) - 15 * share, 0)
 
 
-def _youth(places: Floats) -> float:
-    """Extra caution while exemplars are few: a few passes can agree with each other and still mislead.
-
-    Small strides cover less ground, and count for less.
-    """
-    stride = np.sqrt(np.sum(np.diff(places) ** 2, axis=0)).mean()
-    return float(max(0, 400 / places.shape[1] - 0.15) * np.clip(0.15 / (stride + 1e-9), 1, 2))
+def _wanders(inputs: Singles) -> NDArray[np.bool_]:
+    blocks = inputs[len(inputs) % _BLOCKS :].reshape(_BLOCKS, -1, inputs.shape[1])
+    return np.asarray(blocks.mean(axis=1).var(axis=0) > 2 * blocks.var(axis=1).mean(axis=0))
 
 
-def _allowances(
-    regression: Regression, patches: Patches, wildness: Floats, floors: Floats, youth: float, inputs: int
-) -> list[Floats]:
-    """The rows of `Fit.outputs` from ECHO on."""
-    residuals, echoes = regression.residuals, regression.echoes
-    steps, sizes = residuals.shape[1], _sizes(residuals)
-    curvature = np.abs(regression.weights[1 + inputs :]).sum(axis=0)
-    least = np.where(curvature > 0, TOLERANCE * (1 + min(youth, 1)), np.minimum(4 * sizes, TOLERANCE))
-    least = np.maximum(least, floors)
-    # Noise on the states leaks into every output, by an amount that depends on where the agent spends its time.
-    leak = np.where(echoes > 0, 0.4, 0.8 * echoes.any())
-    noisy = (patches.errors[:, MISFIT].mean(axis=0) < 0.15) & (sizes > 3 * least)
-    decay = np.maximum(0.03 + 25 * wildness, 0.25 * ~noisy)
-    light_tails = _sizes(residuals**2) < 1.9 * sizes**2
-    even = patches.errors[:, SCALE].max(axis=0) < 3 * patches.errors[:, SCALE].min(axis=0)
-    steady = noisy & light_tails & even & (steps >= 600)
-    intricate = np.full(len(sizes), _is_intricate(regression, inputs))
-    # Cancelling an echo adds up the model's own errors along a trajectory, so curves and new places need more room.
-    slack = 0.1 + leak + youth + 0.4 * (curvature > 2) * (echoes > 0) + intricate
-    steepness = (0.5 + intricate) * (1 + youth) * (1 + 2 * echoes)
-    return [echoes, least**2, slack, 4 * leak**2, decay, steady, steepness]
+def _explains(inputs: Singles, errors: Singles) -> NDArray[np.bool_]:
+    """Whether each input goes with some output's errors."""
+    inputs = inputs - inputs.mean(axis=0)
+    sizes = np.outer((inputs * inputs).sum(axis=0), np.maximum((errors * errors).sum(axis=0), len(errors) / 2))
+    return np.asarray(((inputs.T @ errors) ** 2 > 0.05 * sizes).any(axis=1))
 
 
-def _by_importance(couplings: Floats) -> Indices:
-    return np.argsort(-couplings.round(4), kind="stable")
-
-
-def _sizes(values: Floats) -> Floats:
-    """Each row's root mean square."""
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", values, values) / values.shape[1]))
+def _quantile(values: Singles, share: float) -> Singles:
+    some = np.sort(values[:: len(values) // 768 + 1].T)
+    return some[:, int(share * some.shape[1])]

@@ -1,177 +1,117 @@
-"""Holds one step against a fitted context: how far off is each output, and how much does that mean?"""
+"""Predicts one step after another, so that no result depends on a batch's size, and turns the errors into signals."""
 
 import math
 from typing import NamedTuple
 
-from scd.jit import inlined
-from scd.models.base import Floats
-from scd.models.dynamics.features import (
-    CENTRE,
-    COLUMN,
-    FARTHEST_TARGET,
-    GAIN,
-    HIGH,
-    IS_LISTED,
-    LOW,
-    PERIOD,
-    Indices,
-    set_factors,
-    unwound,
-)
-from scd.models.dynamics.history import BACK, REACH
-from scd.models.dynamics.patches import HELPS, MEAN, MISFIT, PLAIN, SCALE, SPACING, SPREAD, SQUARE, consult, locate
-from scd.models.dynamics.regression import innovate
+import numpy as np
 
-LEEWAY = 4
-"""A row of `Fit.inputs`, below its scales: how many times its range an input may span before nothing is judged."""
-IDLE_LEEWAY = 3.0
-"""That of a state which nothing else depends on. Its own change is still judged only within its range."""
-ECHO, LEAST, SLACK, LOCAL_SLACK, DECAY, IS_STEADY, STEEPNESS = 2, 3, 4, 5, 6, 7, 8
-"""Rows of `Fit.outputs`, below its scales.
+from scd.arrays import Floats, Singles, quick_log, single, unsigned
+from scd.evidence.log import DATA, FLAGS
+from scd.jit import inlined, kernel, lean
+from scd.models.dynamics.fit import CHOICES, CLIP, OUTLIER, REACH, Fit, T
+from scd.models.dynamics.network import FREEDOM, LEAST_LOG_SCALE, activated
+from scd.steps import TERMINATED
 
-LEAST is a variance that is always allowed. SLACK is a bias that is never held against the context, in deviations, and
-LOCAL_SLACK is added within a patch. DECAY is what an ordinary step takes from the evidence for rare outliers.
-IS_STEADY is 1 for plain noise of one size everywhere, where smaller errors too mean a change. STEEPNESS is how
-fast the regression may go wrong away from the exemplars, in the output's deviations per half range of input.
-"""
-Z, BIAS, TRUST, FOLLOWED = 0, 1, 2, 3
-"""Rows of a step's assessment, by output: its error and the slack for it, in deviations; how well the context knows
-the place, from 0 to 1; and room for the caller."""
-ERROR, PRECISION, IS_SURGE = 0, 1, 2
-"""What a step hands to the one that continues it."""
-SURGE_PATCHES = 16
-"""A context with fewer patches errs too easily for a surge of errors to mean a change."""
+WIDER, JOLTS, NARROWER = range(BETS := 3)
+"""Each output's bets: that its errors are larger; that some are far larger; that they are smaller."""
+SHIFT, GAIN, BY_ACTION = range(3)
+"""Each output's scores: its error; that times its predicted mean; and that times each action, or group of actions."""
+
+_WIDER, _JOLT, _JOLT_SHARE, _NARROWER = 2.5, 10.0, 0.15, 0.25
+_LEAST_CAP, _MOST_GAIN = 0.2, 4.0  # nats a step
+_FAMILIAR = T[7]  # the leverage, over the usual, up to which a step counts in full
+_MISFIT_WIDENING = T[12]
+_LEAST_TRUST = 0.1
 
 
-class Fit(NamedTuple):
-    """Arrays alone, so that a kernel can take it. The last four are `Patches`."""
+class Errors(NamedTuple):
+    z: Singles
+    """By step and output, in scales."""
+    raw: Singles
+    trust: Singles
 
-    inputs: Floats
-    outputs: Floats
-    marks: Floats
-    terms: Indices
-    weights: Floats
-    """From the terms to (whitened terms, outputs)."""
-    axes: Indices
-    """The inputs along which patches are cut."""
-    directions: Floats
-    """Scales that standardise each axis."""
-    splits: Floats
-    points: Floats
-    residuals: Floats
-    errors: Floats
+
+@lean
+def _product(vector: Singles, matrix: Singles, out: Singles) -> None:
+    """Adds to `out`."""
+    rows, columns = matrix.shape
+    for row in range(0, rows - 3, 4):
+        a, b, c, d = vector[row], vector[row + 1], vector[row + 2], vector[row + 3]
+        for column in range(unsigned(columns)):
+            out[column] += (a * matrix[row, column] + b * matrix[row + 1, column]) + (c * matrix[row + 2, column] + d * matrix[row + 3, column])
+    for row in range(rows - rows % 4, rows):
+        for column in range(unsigned(columns)):
+            out[column] += vector[row] * matrix[row, column]
 
 
 @inlined
+def _log_density(z: float, scale: float) -> float:
+    """Of Student's t, less a constant."""
+    return -single((FREEDOM + 1) / 2) * quick_log(single(1) + z * z * single(1 / (FREEDOM * scale * scale))) - single(math.log(scale))
+
+
+@kernel
 def assess(
-    fit: Fit, rows: Floats, at: int, states: int, taken: int, carried: Floats, work: Floats, assessment: Floats
-) -> tuple[int, bool]:
-    """Assess `rows[at]`, which follows `taken` others. Returns its patch, and whether a new fit would learn from it.
+    fit: Fit, rows: Floats, start: int, states: int, groups: int, log_spreads: Floats, signals: Singles, fits: Floats, errors: Errors
+) -> None:
+    """A row holds a state, an action, a next state, and perhaps a reward. The last score is that of termination."""
+    network, inputs, outputs = fit.network, len(fit.inputs.centres), len(fit.outputs.centres)
+    width, units, scores = len(network.first), len(network.second), BY_ACTION + groups
+    features, hidden, whitened = np.empty(width + units, np.float32), np.empty(units, np.float32), np.empty(width + units, np.float32)
+    predicted, actions = np.empty(2 * outputs + 1, np.float32), np.empty(groups, np.float32)
+    first_score = signals.shape[1] - outputs * scores - 1
+    for step in range(len(signals)):
+        row, out = rows[start + step], signals[step]
+        features[:] = hidden[:] = whitened[:] = predicted[:] = actions[:] = 0
+        is_known = len(fit.choices) == 0
+        for index in range(inputs):
+            value = (row[DATA + index] - fit.inputs.centres[index]) / fit.inputs.spreads[index]
+            features[index] = min(max(value, -REACH), REACH) * fit.heeded[index]
+            if index >= states:
+                actions[(index - states) % groups] += features[index] * math.sqrt(groups / (inputs - states))
+        for choice in range(min(len(fit.choices), CHOICES)):
+            features[inputs + choice] = is_chosen = row[DATA + inputs - 1] == fit.choices[choice]
+            is_known |= is_chosen
+        features[width - 1] = 1
+        _product(features, network.first, hidden)
+        for unit in range(units):
+            hidden[unit], features[width + unit] = activated(hidden[unit]), network.bias[0, unit]
+        _product(hidden, network.second, features[width:])
+        for unit in range(units):
+            features[width + unit] = activated(features[width + unit])
+        _product(features, network.head, predicted)
+        _product(features, fit.whitening, whitened)
+        leverage = 0.0
+        for value in whitened:
+            leverage += value * value
+        errors.trust[step] = trust = single(is_known / max(1.0, leverage / _FAMILIAR) ** 2)
 
-    `work` is scratch space, whose first row is left holding the step's place along the axes.
-    """
-    count, size = fit.outputs.shape[1], len(fit.terms)
-    point, distances, found = work[0, : len(fit.axes)], work[1, : fit.points.shape[2]], work[2:5]
-    factors, mapped, moves = work[5], work[6], work[7]
-    set_factors(factors, rows, at, fit.inputs, fit.marks)
-    leverage = _predict(fit, factors, mapped)
-
-    for i in range(len(point)):
-        point[i] = factors[1 + fit.axes[i]]
-    for member in range(len(distances)):
-        distances[member] = 0.0
-    patch = locate(fit.splits, point)
-    distance, spacing = (
-        consult(fit.points, fit.residuals, patch, point, distances, found),
-        fit.errors[patch, SPACING, 0],
-    )
-    beyond = max(0.0, distance - 1.5 * spacing)
-    strangeness = max(0.0, min(distance / (spacing + 0.02), 4.0) ** 2 - 1)
-
-    for j in range(count):
-        move = rows[at, fit.inputs.shape[1] + j]
-        moves[j] = unwound(move - rows[at, j], fit.inputs[PERIOD, j]) if j < states else move
-    exempt = _is_exempt(fit, rows, at, states, patch, factors, mapped[size:], moves)
-    reach = state_reach = 0.0
-    for i in range(fit.inputs.shape[1]):
-        reach = max(reach, abs(factors[1 + i]) / fit.inputs[LEEWAY, i])
-        state_reach = reach if i < states else state_reach
-
-    back = int(rows[at, BACK])
-    slot, before, linked = taken % REACH, (taken - back) % REACH, 0 < back <= taken
-    # Past the edge of what was seen anything may happen, so there only a surge that began well inside still counts.
-    inside = reach <= 1.001 and _knows_action(fit.marks, rows, at)
-    surging = linked and carried[before, 0, IS_SURGE] > 0
-    is_news, worst = not inside, 0.0
-    for j in range(count):
-        target = min(max((moves[j] - fit.outputs[CENTRE, j]) * fit.outputs[GAIN, j], -FARTHEST_TARGET), FARTHEST_TARGET)
-        last_error, last_precision = carried[before, j, ERROR], carried[before, j, PRECISION] * linked
-        error, precision = innovate(target - mapped[size + j], fit.outputs[ECHO, j], last_error, last_precision)
-        plain, helps = fit.errors[patch, PLAIN, j], fit.errors[patch, HELPS, j]
-        carried[slot, j, ERROR] = error
-        carried[slot, j, PRECISION] = 0.0 if exempt or error * error > 16 * plain else precision
-
-        spread = max(found[SPREAD if helps else SQUARE, j], plain)
-        misfit = max(fit.errors[patch, MISFIT, j], 1 - plain / spread)
-        familiar = fit.errors[patch, SCALE, j] * spread * (1 + leverage + misfit * strangeness) + fit.outputs[LEAST, j]
-        misfit += (1 - misfit) * (fit.outputs[LEAST, j] / familiar) ** 2
-        doubt = (fit.outputs[STEEPNESS, j] * beyond) ** 2
-        z = (error * math.sqrt(precision) - helps * found[MEAN, j]) / math.sqrt(familiar + doubt)
-        known, settled = familiar / (familiar + doubt), 1 / (1 + leverage)
-        slack = fit.outputs[SLACK, j] + 1.5 * math.sqrt(1 - settled + 2 * (misfit + 1 - known))
-        strayed = j < states and fit.inputs[LEEWAY, j] == IDLE_LEEWAY and abs(factors[1 + j]) > 1.001
-        judged = (inside or surging) and not (exempt or strayed)
-        # An episode may hover at the brink of its end for many steps, which is one surprise.
-        judged = judged and not (j == count - 1 and linked and max(error, last_error) < -0.3)
-        assessment[Z, j], assessment[BIAS, j], assessment[TRUST, j] = z, slack, known * settled * judged
-        is_news |= known * settled < 0.3
-        worst = max(worst, (abs(z) - slack) * judged)
-    carried[slot, 0, IS_SURGE] = worst > 2.5 and (surging or state_reach < 0.85) and len(fit.splits) >= SURGE_PATCHES
-    return patch, is_news or worst > 4
-
-
-@inlined
-def _predict(fit: Fit, factors: Floats, mapped: Floats) -> float:
-    """Fill in `mapped`, and return the step's leverage."""
-    terms, (size, width) = fit.terms, fit.weights.shape
-    for k in range(width):
-        mapped[k] = 0.0
-    for p in range(size):
-        term = factors[terms[p, 0]] * factors[terms[p, 1]] * factors[terms[p, 2]] * factors[terms[p, 3]]
-        for k in range(width):
-            mapped[k] += term * fit.weights[p, k]
-    leverage = 0.0
-    for k in range(size):
-        leverage += mapped[k] ** 2
-    return leverage
-
-
-@inlined
-def _knows_action(marks: Floats, rows: Floats, at: int) -> bool:
-    unmatched, column = 0, -1
-    for mark in range(len(marks)):
-        if marks[mark, IS_LISTED]:
-            unmatched += marks[mark, COLUMN] != column
-            column = int(marks[mark, COLUMN])
-            unmatched -= rows[at, column] == marks[mark, LOW]
-    return unmatched == 0
-
-
-@inlined
-def _is_exempt(
-    fit: Fit, rows: Floats, at: int, states: int, patch: int, factors: Floats, predicted: Floats, moves: Floats
-) -> bool:
-    """Whether the step meets a break that no fit can place exactly: a limit, a wrap-around or a region's edge."""
-    exempt = False
-    for j in range(states):
-        exempt |= abs(rows[at, fit.inputs.shape[1] + j] - rows[at, j]) > abs(moves[j])
-        # At a limit, a state ends on the edge of its range and short of a prediction beyond it.
-        reached = factors[1 + j] + moves[j] * fit.inputs[GAIN, j]
-        if abs(reached) > 0.9 and fit.inputs[LEEWAY, j] < IDLE_LEEWAY:
-            shortfall = predicted[j] - (moves[j] - fit.outputs[CENTRE, j]) * fit.outputs[GAIN, j]
-            beyond = abs(reached + shortfall / fit.outputs[GAIN, j] * fit.inputs[GAIN, j]) > 1
-            exempt |= beyond and shortfall * reached > 0 and shortfall**2 > 2 * fit.errors[patch, PLAIN, j]
-    for mark in range(len(fit.marks)):
-        i, low, high = int(fit.marks[mark, COLUMN]), fit.marks[mark, LOW], fit.marks[mark, HIGH]
-        exempt |= i < states and min(abs(rows[at, i] - low), abs(rows[at, i] - high)) * fit.inputs[GAIN, i] < 0.04
-    return exempt
+        total, shrunk, weight = 0.0, trust ** fit.powers[0], trust ** fit.powers[1]
+        for output in range(outputs):
+            target = row[DATA + inputs + output] - (row[DATA + output] if output < states else 0.0)
+            target = (target - fit.outputs.centres[output]) / fit.outputs.spreads[output]
+            log_scale = min(max(predicted[outputs + output], LEAST_LOG_SCALE), 3.0)
+            raw = single(min(max((target - predicted[output]) * math.exp(-log_scale), -1e9), 1e9))
+            widening = fit.optimism[output] * (1 + _MISFIT_WIDENING * fit.misfit[output] ** 3)
+            errors.raw[step, output], errors.z[step, output] = raw, raw / widening
+            total += _log_density(raw / fit.optimism[output], 1.0) - min(max(log_scale + quick_log(fit.optimism[output]) + log_spreads[output], -8.0), 8.0)
+            z = single(raw / widening * shrunk)
+            usual, bets = _log_density(z, 1.0), out[output * BETS :]
+            jolt = math.exp(min(_log_density(z, _JOLT) - usual, 20.0))
+            sharpness, tempering, cap = fit.sharpness[output], fit.tempering[output], fit.caps[output]
+            clip = CLIP / 2 * (1 + sharpness)
+            bets[WIDER] = weight * min(tempering * (_log_density(z, _WIDER) - usual), cap)
+            bets[JOLTS] = weight * min(tempering * quick_log(single(1 - _JOLT_SHARE + _JOLT_SHARE * jolt)), cap)
+            is_noise = sharpness > 0.5 and fit.misfit[output] < 0.2 and log_scale > LEAST_LOG_SCALE + 1.5
+            bets[NARROWER] = tempering * (_log_density(raw, _NARROWER) - _log_density(raw, 1.0) - 0.45 if is_noise else -0.5)
+            z = single(raw / widening * math.sqrt(trust))
+            error = math.sqrt(trust * fit.tempering[output]) * min(max(z, -clip), clip) * (abs(z) < OUTLIER) if trust > _LEAST_TRUST else math.nan
+            reach = 0.9 + 0.5 * sharpness
+            mine = out[first_score + output * scores :]
+            effect = (predicted[output] - fit.effects[0, output]) * fit.effects[1, output]
+            mine[SHIFT], mine[GAIN] = error, error * min(max(effect, -reach), reach)
+            for group in range(groups):
+                mine[BY_ACTION + group] = error * min(max(actions[group], -1.5), 1.5)
+        chance, ended = 1 / (1 + math.exp(-predicted[-1])), int(row[FLAGS]) & TERMINATED
+        out[-1] = trust * (ended - chance) / math.sqrt(chance * (1 - chance) + 0.1) if trust > _LEAST_TRUST else math.nan
+        fits[step] = total + math.log(0.02 + (chance if ended else 1 - chance)) if trust > _LEAST_TRUST or total > 0.5 * outputs else math.nan

@@ -3,61 +3,32 @@
 A box is two rows, low and high, which are infinite where it is unbounded.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
+from numpy.typing import NDArray
 
-from scd.models.base import Floats
-from scd.models.dynamics.evidence import CAP
-from scd.models.dynamics.features import Indices, Mask
-from scd.models.dynamics.prediction import BIAS, TRUST, Z
-from scd.verdicts import Region
+from scd.arrays import Floats, Singles
+
+Mask = NDArray[np.bool_]
 
 MOST_BOXES, MOST_SIDES = 2, 4
 SIDE_PRICE, BOX_PRICE = 6.0, 10.0
 """Nats that bounding one more dimension, and adding one more box, must gain."""
 MOST_INSIDE = 0.4
 """The largest share of a context's exemplars that a part can hold."""
+_MOST_GAIN = 2.4  # nats a step
 LEAST_CONFIRMED = 40
 """Steps outside a part that must have been found unchanged."""
 
 
-class Difference(NamedTuple):
-    region: Region
-    """Empty if the difference is too widespread to be called a part."""
-    boxes: Floats
-    is_patchy: bool
-    """Whether the steps showed either no difference or a stark one, and mostly none."""
-
-
-def difference(states: Floats, details: Floats, exemplars: Floats, outputs: list[str]) -> Difference:
-    """`details` are the run's, for the `outputs` that differ. `exemplars` are the context's states."""
-    ratios = 0.45 * np.maximum(np.abs(details[:, Z]) - details[:, BIAS], 0).max(axis=1) ** 2 - 1.0
-    trust = details[:, TRUST].mean(axis=1)
-    gains = np.where(ratios > 0, np.minimum(ratios, CAP) * (trust > 0), ratios * trust)
-    share = (gains > 0).mean()
-    boxes = _boxes(states, gains, exemplars) if share < 0.6 and len(states) > LEAST_CONFIRMED else []
-    if boxes and not _rest_is_unchanged(boxes, states[trust > 0.5], details[trust > 0.5, Z], exemplars):
-        boxes = []
-    region: Region = []
-    if boxes or not outputs[0].startswith("state"):
-        seen = np.vstack([states, exemplars])
-        bounds = np.array([seen.min(axis=0), seen.max(axis=0)])
-        clipped = (np.clip(box, *bounds).tolist() for box in boxes or [bounds])
-        region = [{"low": low, "high": high, "outputs": outputs} for low, high in clipped]
-    stark = (ratios > 3) & (trust > 0)
-    is_patchy = boxes or (0 < stark.mean() < 0.5 and _look_unchanged(details[~stark, Z]))
-    return Difference(region, np.reshape(boxes, (-1, 2, states.shape[1])), bool(is_patchy))
-
-
-def are_alike(one: Region, other: Region) -> bool:
-    """Whether each box has a twin with the same outputs that overlaps it by half or more in every dimension."""
-
-    def twins(a: dict[str, Any], b: dict[str, Any]) -> bool:
-        lows, highs = np.sort([a["low"], b["low"]], axis=0), np.sort([a["high"], b["high"]], axis=0)
-        return bool(a["outputs"] == b["outputs"] and (2 * (highs[0] - lows[1]) >= highs[1] - lows[0]).all())
-
-    return len(one) == len(other) and all(any(twins(a, b) for b in other) for a in one)
+def changed_boxes(states: Floats, z: Singles, trust: Singles, exemplars: Floats) -> tuple[list[Floats], float]:
+    """The boxes in which a run's errors `z` are large, if there are such, and their share of a context's states."""
+    if len(states) <= LEAST_CONFIRMED or not z.size:
+        return [], 0.0
+    gains = np.minimum(0.45 * np.maximum(np.abs(z).max(axis=1) - 0.3, 0).astype(float) ** 2 - 1.0, _MOST_GAIN) * trust
+    boxes = _boxes(states, gains, exemplars) if (gains > 0).mean() < 0.6 else []
+    if boxes and _rest_is_unchanged(boxes, states[trust > 0.5], z[trust > 0.5], exemplars):
+        return boxes, float(within(boxes, exemplars).mean())
+    return [], 0.0
 
 
 def _boxes(states: Floats, gains: Floats, exemplars: Floats) -> list[Floats]:
@@ -75,7 +46,7 @@ def _boxes(states: Floats, gains: Floats, exemplars: Floats) -> list[Floats]:
             return []
 
 
-def _best_box(states: Floats, order: Indices, gains: Floats) -> Floats:
+def _best_box(states: Floats, order: NDArray[np.intp], gains: Floats) -> Floats:
     """Bound one dimension after another, and each time set the earlier bounds again."""
     box = np.repeat([[-np.inf], [np.inf]], states.shape[1], axis=1)
     bounded: list[int] = []
@@ -107,7 +78,7 @@ def _rises(gains: Floats) -> Floats:
     return np.asarray(totals - np.minimum.accumulate(totals, axis=0))
 
 
-def _rest_is_unchanged(boxes: list[Floats], states: Floats, z: Floats, exemplars: Floats) -> bool:
+def _rest_is_unchanged(boxes: list[Floats], states: Floats, z: Singles, exemplars: Floats) -> bool:
     outside = ~within(boxes, states)
     # A change that fades out, rather than ending at an edge, is one of the whole world.
     if outside.sum() < LEAST_CONFIRMED or not _look_unchanged(z[outside]):
@@ -118,8 +89,8 @@ def _rest_is_unchanged(boxes: list[Floats], states: Floats, z: Floats, exemplars
     return bool((within([seen], exemplars) & ~within(boxes, exemplars)).mean() > MOST_INSIDE)
 
 
-def _look_unchanged(z: Floats) -> bool:
-    return bool(np.minimum(z**2, 6).mean(axis=0).max() < 1.2 + 2 / np.sqrt(len(z)))
+def _look_unchanged(z: Singles) -> bool:
+    return bool(np.minimum(z**2, 6).mean(axis=0).max() < 1.4 + 2 / np.sqrt(len(z)))
 
 
 def within(boxes: list[Floats], states: Floats) -> Mask:

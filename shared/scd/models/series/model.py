@@ -1,203 +1,166 @@
-"""The model of a sensor series: each context keeps its latest steps, and is compared with others channel by channel."""
+"""The model of a sensor series. Its parts are its channels."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from scd.layout import Layout
-from scd.limits import MAX_CONTEXTS, MAX_MAGNITUDE
-from scd.models.base import Floats, Model, Rules, State, Weighing
-from scd.models.series.comparison import differences
-from scd.models.series.tape import BLOCK, LENGTH
-from scd.models.series.watcher import Watcher
+from scd.arrays import Floats, Records, Singles
+from scd.evidence.log import DATA, STEP
+from scd.evidence.record import Signals
+from scd.evidence.samples import Keeping
+from scd.jit import direct
+from scd.limits import MAX_CONTEXTS
+from scd.models.base import Difference, Evidence, Past, Replay
+from scd.models.fitted import FittedModel
+from scd.models.series import features
+from scd.models.series.features import ALONE, FAR, FEATURES, LEVEL, RARITY, work_for
+from scd.models.series.fit import fit_channels
+from scd.models.series.robust import mean
+from scd.models.series.scanner import LENGTH, Scanner, shape_difference
+from scd.saving.snapshot import kept
 from scd.settings import Settings
-from scd.steps import PROBING, Batch
-from scd.verdicts import Region
+from scd.steps.encoding import Encoder
 
-Rows = tuple[Floats, NDArray[np.bool_]]
+import os
+T = [float(x) for x in os.environ.get("ST", "16 3.5 1 2.5 1 0.8").split()]
+_STORED_CHANNELS = 4096  # of all contexts together
+_STORED_READINGS = 1 << 16
+_STREAK = 3
+_NORMAL_STEPS = 16  # what the features of Gaussian noise are worth, beside a context's own
+_LARGEST_SCORE = T[1]
+_CHANGED = 2.0  # nats
+_DECISIVE = 8.0  # a score's distance from 0 in standard errors, beyond which the costly test of shapes adds nothing
 
-_MEMORY = LENGTH
-_ROOM = _MEMORY + 1024
-_STORED_CHANNELS = 4096  # bounds the memory of all contexts together at 64 MiB
-_SAME = 6.0
-"""Nats of difference at which a stored context and a new one are equally likely. Equal stretches seldom show more."""
-_WEIGHT = 2.0  # so that a verdict stands until the difference is half the margin away from _SAME
-_PART = 2.0  # a context that explains most channels, against one that explains none
+
+@kept
+class Fit(NamedTuple):
+    channels: Records
+    means: Singles
+    gains: Singles
+    """These two turn each channel's features into scores."""
+    steps: int
+    readings: Floats
+    """The latest."""
 
 
-class SeriesModel(Model):
-    """`weigh` gives Bayes factors against a new context: those of different runs do not add up."""
+class SeriesModel(FittedModel[Fit]):
+    memory = LENGTH
+    _judging = False
+    fewest, fewest_with_kin = 15, 3
+    shortest = 3
 
-    def __init__(self, layout: Layout, settings: Settings) -> None:
-        (self._column,) = layout.columns
-        self._width = width = layout.state_width or layout.action_width
-        contexts = min(MAX_CONTEXTS, _STORED_CHANNELS // width)
-        self.rules = Rules(_MEMORY, gate=0.15, contexts=contexts, first_review=16, review_growth=2.0)
-        self._watcher = Watcher(width, math.log(settings.false_alarm_every * width))
-        self._recent, self._probing = np.zeros((_ROOM, width)), np.zeros(_ROOM, np.bool_)
-        self._contexts = {0: np.zeros((0, width))}
-        self._active = 0
-        self._first = 0
-        """The step in `_recent[0]`."""
-        self._now = self._watched = self._taught = 0
-        """Steps taken; those of them that the watcher has seen; and those that some context was given."""
-        self._given = 0
-        """How many steps a context was last given, if that was since the latest `activate`."""
-        self._score = 0.0
-        self._changed: dict[int, NDArray[np.intp]] = {}
+    def __init__(self, encoder: Encoder, settings: Settings) -> None:
+        super().__init__(encoder, settings)
+        self._width = width = encoder.width
+        self._features = len(FEATURES) if width > 1 else ALONE
+        self.signals = Signals(scans=width, scores=width * self._features)
+        self.most_contexts = min(MAX_CONTEXTS, _STORED_CHANNELS // width)
+        self.keeping = Keeping(latest=min(4 * LENGTH, max(LENGTH, _STORED_READINGS // width)))
+        self._streak: list[int] = []
+        """The starts of new contexts that came in a row, each soon after the last and with no leap. That is drift."""
+        self._scanner = Scanner(width)
+        self._scanned = 0
+        """The first step that the scanner has not had. It may be ahead of the record, after an alarm."""
+        self._scans: list[tuple[int, Floats, Floats]] = []
+        """The latest: from which step each holds, each channel's nats, and the step of each channel's cut."""
 
-    @property
-    def armed(self) -> bool:
-        return self._watcher.armed
+    def _readings(self, rows: Floats) -> Floats:
+        return rows[:, DATA : DATA + self._width]
 
-    def encode(self, batch: Batch) -> Rows:
-        return getattr(batch, self._column), batch.flag(PROBING)
+    def fit(self, rows: Floats, earlier: Fit | None, kin: Fit | None) -> Fit:
+        rows, known = rows[-self.keeping.latest :], earlier or kin
+        streak = len(self._streak) * (len(rows) < LENGTH)
+        channels = fit_channels(self._readings(rows).T.copy(), rows[:, STEP], known and known.channels, max(0, 1 + streak - _STREAK))
+        zeros = np.zeros(self.signals.scores, np.float32)
+        unscaled = Fit(channels, zeros, zeros + 1, len(rows), self._readings(rows[-LENGTH // 2 :]).copy())
+        found = self.assess(unscaled, rows, 0, len(rows), 0).signals[:, self.signals.first_score :]
+        counts, found = np.count_nonzero(found == found, axis=0) + _NORMAL_STEPS, np.nan_to_num(found)
+        largest, normal_means, normal_variances = np.tile(np.array([f[1:] for f in FEATURES[: self._features]]).T, self._width)
+        share = np.where(counts < 200, _NORMAL_STEPS / counts, 0)
+        per_step = (1 - share) / np.maximum(counts - _NORMAL_STEPS, 1)
+        means = found.sum(axis=0, dtype=float) * per_step + share * normal_means
+        squares = np.einsum("ij,ij->j", found, found) * per_step + share * (normal_variances + normal_means**2)
+        gains = 1 / np.sqrt(np.maximum(squares - means**2, (largest / _LARGEST_SCORE) ** 2))
+        return unscaled._replace(means=means.astype(np.float32), gains=gains.astype(np.float32))
 
-    def watch(self, rows: Rows, start: int, stop: int, scores: Floats) -> int:
-        values, probing = rows
-        while start < stop:
-            place = self._make_room()
-            count = min(stop - start, _ROOM - place)
-            self._recent[place : place + count] = values[start : start + count]
-            self._probing[place : place + count] = probing[start : start + count]
-            waiting = self._now - self._watched
-            by_block = self._watcher.take(self._recent[place - waiting : place + count])
-            self._watched += BLOCK * len(by_block)
-            # A block's score holds from its last step until the next block's.
-            held = np.concatenate(([self._score], by_block))
-            self._score = float(held[-1])
-            if self._score >= 1:
-                count = self._watched - self._now
-            scores[start : start + count] = held.repeat(BLOCK)[waiting + 1 : waiting + 1 + count]
-            self._now += count
-            start += count
-            if self._score >= 1:
-                break
-        return start
+    def learn(self, context: int, rows: Floats, start: int, stop: int) -> None:
+        if (kin := self._kin.get(context)) and not self.goes_on(context, rows[start]) and start:
+            after, before = (mean(self._readings(part).T) for part in (rows[start:stop][:8], rows[:start][-8:]))
+            step = int(rows[start, STEP])
+            is_near = (np.abs(after - before) < T[5] * np.maximum(kin.channels["margin"], kin.channels["noise"])).all()
+            goes_on = is_near and kin.steps < LENGTH
+            self._streak = [*(earlier for earlier in self._streak[-2 * _STREAK :] if earlier < step and goes_on), *[step] * bool(is_near)]
+        super().learn(context, rows, start, stop)
 
-    def watch_one(
-        self, state: Any, action: Any, reward: Any, next_state: Any, terminated: bool, truncated: bool, probing: bool
-    ) -> float | None:
-        value = action if state is None else state
-        if isinstance(value, float):
-            if self._width != 1 or not abs(value) <= MAX_MAGNITUDE:
-                return None
-        elif not _is_row(value, self._width):
+    def experience(self, fit: Fit) -> Floats:
+        # A smooth signal may so far have shown only one phase of a cycle.
+        youth = 1 + (fit.channels["smoothness"] - 1) * T[2] / (1 + (fit.steps / 300) ** 2)
+        memory = np.repeat(youth, self._features).reshape(self._width, -1)
+        memory[:, RARITY] = np.maximum(youth, fit.channels["memory"])
+        memory += fit.channels["leaning"][:, None]
+        memory[:, FAR] *= np.where((fit.channels["slope"] != 0) | (fit.channels["averaged"] > 0), 1.5, 0.4)
+        return np.asarray(fit.steps / memory.ravel())
+
+    def refit_after(self, fit: Fit, steps: int) -> int:
+        return max(2, steps // 3)
+
+    def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int) -> Replay:
+        signals, fits = np.zeros((stop - start, self.signals.width), np.float32), np.zeros(stop - start)
+        work = work_for(self._width, stop - start)
+        direct(features.describe)(fit.channels, rows, DATA, start, first, self._judging, fit.means, fit.gains, work, signals, fits)
+        return Replay(signals, fits)
+
+    def predict(self, rows: Floats, start: int, stop: int) -> Singles:
+        signals, step = super().predict(rows, start, stop), int(rows[start, STEP])
+        self._scanned = max(self._scanned, step)
+        if (ahead := self._scanned - step) < stop - start:
+            self._scans = [scan for scan in self._scans[:-1] if scan[0] > step - LENGTH // 8] + self._scans[-1:]
+            scans = zip(*self._scanner.take(self._readings(rows[start + ahead : stop])), strict=True)
+            self._scans += [(at - 1, nats, at - ages) for after, nats, ages in scans if (at := self._scanned + after)]
+            self._scanned = step + stop - start
+        for at, nats, _ in self._scans:
+            signals[max(at - step, 0) :, : self._width] = nats
+        return signals
+
+    def onset(self, signal: int, rows: Floats, earliest: int, stop: int) -> int | None:
+        if signal >= self._width:
             return None
-        place = self._now - self._first
-        if place == _ROOM:
-            place = self._make_room()
-        self._recent[place], self._probing[place] = value, probing
-        self._now += 1
-        if self._now - self._watched == BLOCK:
-            self._watched = self._now
-            self._score = float(self._watcher.take(self._recent[place + 1 - BLOCK : place + 1])[0])
-        return self._score
+        return int(next(cuts[signal] for at, _, cuts in reversed(self._scans) if at <= rows[stop - 1, STEP]) - rows[0, STEP])
 
-    def _make_room(self) -> int:
-        """Where the next step goes in `_recent`."""
-        if self._now - self._first == _ROOM:
-            self._teach_active()
-            self._recent[:_MEMORY], self._probing[:_MEMORY] = self._recent[-_MEMORY:], self._probing[-_MEMORY:]
-            self._first = self._now - _MEMORY
-        return self._now - self._first
+    def replay(self, context: int, rows: Floats, start: int, stop: int) -> Replay:
+        self._judging = True
+        replay = super().replay(context, rows, start, stop)
+        self._judging = False
+        if fit := self.fit_of(context):
+            scores = np.nan_to_num(replay.signals[:, self.signals.first_score :]).sum(axis=0).reshape(self._width, -1)
+            in_doubt = np.flatnonzero(np.abs(scores).max(axis=1) < _DECISIVE * T[3] * (stop - start) ** 0.5)
+            earlier = fit.readings
+            if self.goes_on(context, rows[start]):
+                earlier = self._readings(rows[max(self._first_row(context, rows), start - LENGTH) : start])
+                earlier = np.concatenate([fit.readings, earlier]) if len(earlier) < min(fit.steps, 512) // 2 else earlier
+            nats = shape_difference(earlier, self._readings(rows[start : min(stop, start + LENGTH)]), in_doubt)
+            replay.signals[-1, in_doubt] = nats
+            replay.fits[-1] -= T[4] * nats.sum()
+        return replay
 
-    def place(self, earliest: int) -> int:
-        return max(earliest, self._watched - self._watcher.steps_since_change())
+    def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:
+        nats = evidence.by_signal[self.signals.first_score :].reshape(self._width, -1)
+        alone = np.maximum(nats[:, :ALONE].max(axis=1), evidence.by_signal[: self._width])
+        # A channel that changes by itself also upsets its relations.
+        nats = alone if alone.max() >= min(_CHANGED, nats.max()) else nats.max(axis=1)
+        changed = np.flatnonzero(nats >= min(_CHANGED, nats.max())).tolist()
+        readings, (column,) = self._readings(run), self.encoder.layout.columns
+        low, high = (np.nan_to_num(bound.reduce(readings)).tolist() for bound in (np.fmin, np.fmax))
+        outputs = [f"{column[:-1]}[{channel}]" for channel in changed]
+        return Difference(len(changed) / self._width, [{"low": low, "high": high, "outputs": outputs}], tuple(changed))
 
-    def weigh(self, start: int, stop: int, contexts: Sequence[int]) -> Weighing:
-        run = self._recent[start - self._first : stop - self._first]
-        evidence = differences([self._contexts[context] for context in contexts], run) - math.log(self._width)
-        self._changed = {context: np.flatnonzero(row > _SAME) for context, row in zip(contexts, evidence, strict=True)}
-        is_part = [0 < 2 * len(channels) <= self._width for channels in self._changed.values()]
-        return Weighing(_WEIGHT * (_SAME - evidence.max(axis=1).clip(0)), np.where(is_part, _PART, -np.inf), 0.0)
-
-    def region(self, start: int, stop: int, base: int) -> Region | None:
-        run = self._recent[start - self._first : stop - self._first]
-        outputs = [f"{self._column[:-1]}[{channel}]" for channel in self._changed[base]]
-        return [{"low": run.min(axis=0).tolist(), "high": run.max(axis=0).tolist(), "outputs": outputs}]
-
-    def same_region(self, one: Region, other: Region) -> bool:
-        return [entry["outputs"] for entry in one] == [entry["outputs"] for entry in other]
-
-    def create(self, context: int, start: int, stop: int, base: int | None) -> None:
-        self._contexts[context] = np.zeros((0, self._width))
-        self.learn(context, start, stop)
-
-    def learn(self, context: int, start: int, stop: int) -> None:
-        self._given = len(lessons := self._lessons(start, stop))
-        self._extend(context, lessons)
-
-    def unlearn(self, context: int, start: int, stop: int) -> None:
-        self._teach_active()
-        kept = len(self._contexts[context]) - len(self._lessons(start, stop))
-        self._contexts[context] = self._contexts[context][: max(kept, 0)]
-
-    def drop(self, context: int) -> None:
-        self._teach_active()
-        del self._contexts[context]
-
-    def activate(self, context: int, *, afresh: bool) -> None:
-        self._teach_active()
-        if context != self._active and self._active in self._contexts:
-            self._contexts[self._active] = self._contexts[self._active][-LENGTH:].copy()
-        self._active = context
-        if afresh:
-            self._watcher.start(self._contexts[context], self._given)
-            self._watched, self._score = self._now, 0.0
-        elif self._score >= 1:
-            self._watcher.pause()
-            self._score = 0.0
-        self._given = 0
-
-    def _teach_active(self) -> None:
-        """The active context gets its steps only when they are needed, which keeps `watch` free of copies."""
-        if self._taught < self._now:
-            self._extend(self._active, self._lessons(self._taught, self._now))
-            self._taught = self._now
-
-    def _lessons(self, start: int, stop: int) -> Floats:
-        span = slice(start - self._first, stop - self._first)
-        return self._recent[span].compress(~self._probing[span], axis=0)
-
-    def _extend(self, context: int, rows: Floats) -> None:
-        self._contexts[context] = np.concatenate((self._contexts[context], rows))[-(LENGTH + _MEMORY) :]
+    def activate(self, context: int, others: Sequence[int], past: Past) -> None:
+        super().activate(context, others, past)
+        rows = past.sample.rows()
+        self._scanner.start(self._readings(rows), int((rows[:, STEP] >= self.since(context)).sum()))
+        self._scanned, self._scans = int(rows[-1, STEP]) + 1 if len(rows) else 0, []
 
     @property
     def nbytes(self) -> int:
-        return self._watcher.nbytes + self._recent.nbytes + sum(rows.nbytes for rows in self._contexts.values())
-
-    def state(self) -> State:
-        held = self._now - self._first
-        return {name: getattr(self, f"_{name}") for name in _COUNTERS} | {
-            "recent": self._recent[:held].copy(),
-            "probing": self._probing[:held].copy(),
-            "contexts": {str(context): rows for context, rows in self._contexts.items()},
-            "watcher": self._watcher.state(),
-        }
-
-    def restore(self, state: State) -> None:
-        for name in _COUNTERS:
-            setattr(self, f"_{name}", state[name])
-        held = self._now - self._first
-        self._recent[:held], self._probing[:held] = state["recent"], state["probing"]
-        self._contexts = {int(context): rows for context, rows in state["contexts"].items()}
-        self._watcher.restore(state["watcher"])
-
-
-_COUNTERS = ("active", "first", "now", "watched", "taught", "score")
-
-
-def _is_row(value: Any, width: int) -> bool:
-    """Whether `value` is plainly `width` floats within the limits."""
-    if type(value) is np.ndarray and value.ndim == 1:
-        value = value.tolist()
-    return (
-        type(value) in (list, tuple)
-        and len(value) == width
-        and set(map(type, value)) == {float}
-        and math.hypot(*value) <= MAX_MAGNITUDE
-    )
+        return super().nbytes + self._scanner.nbytes

@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from scd.arrays import Floats, Singles
 from scd.jit import inlined, lean
-from scd.models.series.whitening import Floats
-
-Singles = NDArray[np.float32]
+from scd.saving.snapshot import kept
 
 NODE = 16
 WINDOWS = (1, 2, 4)  # in nodes
@@ -28,6 +27,7 @@ _SMOOTH = 4e-3  # of a sine with a period of 100 steps
 _NATS = 7.0  # a unit of mean deviance; arcs are far from independent, so this is calibrated on unchanging series
 
 
+@kept
 class Graph(NamedTuple):
     """Each array has one entry a channel. Steps are shifted by _PAD in `rises`, `scales` and `dots`."""
 
@@ -231,9 +231,3 @@ def thinnest_cut(graph: Graph, channel: int, nodes: int, first: int, last: int, 
             if deviance > best:
                 best, place = deviance, cut
     return best * _NATS / (_LEVELS * NEIGHBOURS), place
-
-
-@inlined
-def crowding(channels: int) -> float:
-    """Nats to take off a cut's evidence. Its tail is long, so a choice among channels costs twice the usual."""
-    return math.log(channels)

@@ -11,14 +11,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from scd.arrays import Floats, Integers, Records, Singles, signed
+from scd.evidence.log import DATA, FLAGS, SCORE, STEP
+from scd.evidence.sums import ends_period, remember, take_bets
 from scd.jit import inlined, lean
-from scd.models.base import Floats
-from scd.models.tapes import FLAG_BITS, Rows
 from scd.steps import PROBING
-
-Records = NDArray[Any]
 
 ESTIMATORS = ((0, 0.98, 0.998), (1, 0.98, 0.998), (1, 0.995, 0.9995), (2, 0.995, 0.9995))
 """An order, with its fast and slow lambda. More cells need a longer memory to stand out from their noise."""
@@ -27,6 +25,7 @@ CELLS = 2039
 BASES = (1, 45, 12)  # beyond 45 symbols some pairs share a cell, and beyond 12 some triples
 HORIZON = 1024  # no cell leads for longer than log((1 - fast) / (1 - slow)) / log(slow / fast), or 511 steps
 LEAST_SPREAD = 0.005
+_HEAVY_TAIL = 0.9
 
 POWERS = np.array([rates[1:] for rates in ESTIMATORS])[:, None, :] ** np.arange(1 << 15)[:, None]
 """By estimator and exponent: the fast and the slow lambda to that power."""
@@ -77,41 +76,48 @@ def _distance_after(track: Any, powers: Floats, cell: Any) -> float:
     return float(track.fast - track.slow)
 
 
+@inlined
+def _deviations(track: Any, powers: Floats, cells: Records, code: int) -> float:
+    """By how many of its own deviations the distance lies above its mean so far."""
+    order, base = track.order, BASES[track.order]
+    key = code + (order > 0) * base * (track.last + (order > 1) * base * track.before_last)
+    track.before_last, track.last = track.last, code
+    excess = _distance_after(track, powers, cells[np.uint64(key) % np.uint64(CELLS)]) - track.mean
+    weight = max(1 / track.clock, 1e-4)
+    youth = 1 + 2 * weight / (1 - powers[1, 0])  # a spread from few memories' worth of steps is rough
+    spread = max(math.sqrt(track.variance), LEAST_SPREAD) * youth
+    track.mean += weight * excess
+    # A change that is under way must not raise its own alarm level.
+    track.variance += weight * (min(excess * excess, 4 * spread * spread) - track.variance)
+    track.above *= excess > 0
+    return float(excess / spread)
+
+
 @lean
-def follow(rows: Rows, scores: Floats, tracks: Records, cells: Records, powers: Floats, deviations: float) -> int:
-    """Take rows until one scores 1, and return how many.
-
-    The score is the largest of the distances, each over its own alarm level: `deviations` standard deviations above
-    its mean so far.
-    """
-    for index in range(len(rows)):
-        code, score = rows[index] >> FLAG_BITS, 0.0
+def follow(
+    tracks: Records, cells: Records, powers: Floats, banks: Records, gains: Singles, scan: int, rows: Floats, start: int, stop: int
+) -> int:
+    """As `Model.watch`. The one signal is the largest of the distances, in the nats of a Gaussian tail."""
+    for index in range(start, stop):
+        row, largest = rows[index], 0.0
         for estimator in range(len(tracks)):
-            track = tracks[estimator]
-            track.above += 1
-            if rows[index] & PROBING:
-                continue
-            order, base = track.order, BASES[track.order]
-            key = code + (order > 0) * base * (track.last + (order > 1) * base * track.before_last)
-            track.before_last, track.last = track.last, code
-            distance = _distance_after(track, powers[estimator], cells[estimator, np.uint64(key) % np.uint64(CELLS)])
-            excess, weight = distance - track.mean, max(1 / track.clock, 1e-4)
-            youth = 1 + 2 * weight / (
-                1 - powers[estimator, 1, 0]
-            )  # a spread from few memories' worth of steps is rough
-            spread = max(math.sqrt(track.variance), LEAST_SPREAD) * youth
-            score = max(score, distance / (track.mean + deviations * spread))
-            track.mean += weight * excess
-            # A change that is under way must not raise its own alarm level.
-            track.variance += weight * (min(excess * excess, 4 * spread * spread) - track.variance)
-            track.above *= excess > 0
-        scores[index] = score
-        if score >= 1:
+            tracks[estimator].above += 1
+            if not signed(row[FLAGS]) & PROBING:
+                largest = max(largest, _deviations(tracks[estimator], powers[estimator], cells[estimator], signed(row[DATA])))
+        gains[scan] = _HEAVY_TAIL * largest * largest / 2
+        row[SCORE] = take_bets(banks[0], gains, 0)
+        if row[SCORE] >= 1:
             return index + 1
-    return len(rows)
+        if ends_period(row[STEP]):
+            remember(banks[0])
+    return stop
 
 
-def converged(codes: NDArray[np.int64]) -> tuple[Records, Records]:
+def codes_of(rows: Floats) -> Integers:
+    return rows[rows[:, FLAGS].astype(np.int64) & PROBING == 0, DATA].astype(np.int64)
+
+
+def converged(codes: Integers) -> tuple[Records, Records]:
     """Tracks and cells whose estimates, fast and slow alike, are the frequencies in `codes`."""
     tracks, cells = np.zeros(len(ESTIMATORS), TRACK), np.zeros((len(ESTIMATORS), CELLS), CELL)
     padded = np.append([0, 0], codes)

@@ -1,0 +1,48 @@
+"""One change whose verdict is still open to revision."""
+
+from dataclasses import dataclass
+
+from scd.judge.naming import CONTRADICTED, Naming
+from scd.saving.snapshot import kept
+from scd.verdicts import Event
+
+_CALM = 4.0  # a grown region is announced once it has held while the steps since the change grew this much
+_LONG_AFTER = 6  # times as long as its alarm took
+_HASTY = 3  # times as long as an alarm took
+_RETURN_OPEN = 12  # times as long as its alarm took, for a slight change is slow to show a wrong guess too
+
+
+@kept
+@dataclass
+class Chain:
+    """An age is a number of steps since `start`."""
+
+    start: int
+    alarm: int
+    previous: int
+    naming: Naming
+    made: int | None = None
+    """The number of the context that this change made, if it made one."""
+    told: Event | None = None
+    regions_told: int = 0
+    region_age: int = 0
+    """When its region last changed."""
+    is_borne_out: bool = False
+    """Whether the change has shown long after its alarm. It then stands, though the evidence may fade as models adapt."""
+
+    def note(self, review: Naming, now: int) -> None:
+        is_late = now - self.start >= _LONG_AFTER * (self.alarm - self.start)
+        self.is_borne_out |= is_late and review.against_previous > 2 * CONTRADICTED
+
+    def settling_age(self, settle: int) -> int:
+        return max(settle, _RETURN_OPEN * (self.alarm - self.start))
+
+    def is_hasty(self, split: int, now: int) -> bool:
+        """Whether the steps before a second alarm's `split` were too few to bear the verdict out."""
+        return split - self.start <= _HASTY * max(self.alarm - self.start, now - split)
+
+    def has_region_to_tell(self, age: int, settle: int, *, final: bool) -> bool:
+        """A region is corrected once, and after that each time that it doubles."""
+        told, region = self.told.region if self.told else [], self.naming.difference.region
+        calm = final or age >= max(_CALM * self.region_age, settle / _CALM)
+        return calm and self.region_age > 0 and (self.regions_told < 2 or len(region) >= 2 * len(told))

@@ -1,0 +1,287 @@
+"""Turns alarms into events: places a change, names it, and revises the name as further steps come."""
+
+import math
+from collections.abc import Iterable
+
+from scd.judge.chain import Chain
+from scd.judge.contexts import Contexts
+from scd.judge.merging import BRIEF, Merger
+from scd.judge.naming import CLEARED, CONTRADICTED, WITHDRAWN, Bars, Naming, name
+from scd.judge.placing import first_start, later_start
+from scd.models.base import NEVER
+from scd.saving.snapshot import kept
+from scd.verdicts import Event, Verdict
+
+DEBUG = __import__('os').environ.get('D')
+_STARK = 2.0  # times log(false_alarm_every): the evidence by which a brief excursion stands as a change
+_FAINT = 0.6  # and by which a longer one does
+_LEANING = 0.2  # how far past a half a share must be to overturn a young verdict
+_DISAGREEMENT = 3.0  # nats by which two changes must explain steps better than one
+
+
+@kept
+class Judge:
+    def __init__(self, contexts: Contexts, false_alarm_every: int) -> None:
+        self.contexts, self.log = contexts, contexts.log
+        self.events: list[Event] = []
+        self.candidates: list[int] = []
+        self.next_context = 1
+        self.since = 0
+        """The first step of the stay under way."""
+        self.due = contexts.due
+        """When the judge next wants to be called, alarm or not."""
+        self._log_patience = math.log(false_alarm_every)
+        self._merger = Merger(contexts)
+        self._chain: Chain | None = None
+        self._suspect: int | None = None
+        """Where a change began that is still too young to be named."""
+        self._review_at = NEVER
+
+    def attend(self, score: float) -> None:
+        """Act on the step that was taken last."""
+        contexts, now = self.contexts, self.log.now
+        contexts.catch_up()
+        if score >= 1 and self._suspect is None:
+            self._suspect = first_start(contexts, self.since + 1)
+        if (start := self._suspect) is not None:
+            if now < (due := start + contexts.model.shortest):
+                self.due = due
+                return
+            self._suspect = None
+            self._hear(start)
+        if self._chain and now >= self._review_at:
+            self._review(self._chain)
+        if now >= contexts.due:
+            contexts.study_active()
+        self.due = min(self._review_at, contexts.due)
+
+    def _hear(self, start: int) -> None:
+        contexts, now = self.contexts, self.log.now
+        if self._chain and self._chain.start < max(self.log.first, now - self.log.memory):
+            self._close()
+        contexts.take_back(contexts.active, start, now)
+        naming = self._name(start, now, contexts.active)
+        if naming.verdict is Verdict.NO_CHANGE:
+            contexts.give(contexts.active, start, now)
+            if DEBUG: print('dismissed', start, now, contexts.record.loudest(), naming.against_previous)
+            contexts.record.dismiss()
+            return
+        if chain := self._chain:
+            earlier_events = len(self.events)
+            if self._revises(chain, start, naming):
+                return
+            if len(self.events) > earlier_events:
+                naming = self._name(start, now, contexts.active)
+                if naming.verdict is Verdict.NO_CHANGE:
+                    contexts.give(contexts.active, start, now)
+                    return
+        self._close()
+        self._merger.note_stay(contexts.active, self.since, start)
+        coming = None if naming.makes_context else naming.context
+        merged, since = self._merger.texture(coming)
+        if merged:
+            contexts.give(contexts.active, start, now)
+            self._merge(merged)
+            contexts.rehearse(since, now)
+            return
+        if coming is not None and self._merger.are_twins(contexts.active, coming):
+            self._merge({contexts.active, coming})
+            others = [other for other in contexts.stored if other != contexts.active]
+            naming = name(contexts, start, now, contexts.active, others, Bars(self._log_patience / 2))
+            if naming.verdict is Verdict.NO_CHANGE:
+                contexts.give(contexts.active, start, now)
+                contexts.rehearse(start, now)
+                return
+        self._chain = Chain(start, now, contexts.active, naming)
+        self._conclude(self._chain, naming, now)
+
+    def _name(self, start: int, stop: int, previous: int) -> Naming:
+        others = [other for other in self.contexts.stored if other != previous]
+        # An alarm stands, unless it rests on one wild step, which the steps just after it know nothing of.
+        may_be_wild = stop - start <= 2 * self.contexts.model.shortest and self.contexts.record.loudest().is_sudden
+        return name(self.contexts, start, stop, previous, others, Bars(CLEARED if may_be_wild else -math.inf))
+
+    def _rename(self, chain: Chain, stop: int, among: Iterable[int]) -> Naming:
+        """A verdict that was given is not given up for one that is barely ahead."""
+        contexts, earlier = self.contexts, chain.naming
+        others = [other for other in among if other not in (chain.previous, chain.made) and other in contexts.stored]
+        if chain.made is None:
+            return name(contexts, chain.start, stop, chain.previous, others, Bars())
+        leaning = _LEANING * (stop - chain.start < contexts.model.settle)
+        most_share = 0.5 + (leaning if earlier.verdict is Verdict.PARTIAL_CHANGE else -leaning)
+        is_ripe = stop - chain.start >= chain.settling_age(contexts.model.settle) / 2
+        bars = Bars(WITHDRAWN if is_ripe and not chain.is_borne_out else -math.inf, CLEARED, most_share)
+        naming = name(contexts, chain.start, stop, chain.previous, others, bars)
+        if naming.makes_context and naming.against_previous < self._log_patience:  # it may yet be withdrawn
+            return naming._replace(verdict=earlier.verdict, context=earlier.context, difference=earlier.difference)
+        return naming
+
+    # A second alarm while a verdict is open
+
+    def _revises(self, chain: Chain, split: int, after: Naming) -> bool:
+        """Whether the steps from `split` belong to the open change. If not, it has its last word on those before."""
+        contexts, now, guess = self.contexts, self.log.now, self.contexts.active
+        if chain.made is None:
+            contexts.take_back(guess, chain.start, split)
+        before = self._rename(chain, split, contexts.stored)
+        was_false = before.against_previous <= CLEARED and not chain.is_borne_out
+        if after.context == chain.previous and after.verdict is Verdict.KNOWN_CONTEXT:
+            needed = (_STARK if split - chain.alarm <= BRIEF else _FAINT) * self._log_patience
+            if before.against_previous < needed and not chain.is_borne_out:
+                whole = self._rename(chain, now, contexts.stored)
+                refuted = whole.against_previous < max(CLEARED, before.against_previous - _DISAGREEMENT) or whole.context == guess
+                self._conclude(chain, after._replace(verdict=Verdict.NO_CHANGE) if refuted else whole, now, bare=True)
+                return True
+            if contexts.model.inherits and chain.is_hasty(split, now):
+                whole = self._rename(chain, now, contexts.stored)
+                if whole.verdict is Verdict.PARTIAL_CHANGE:
+                    self._conclude(chain, whole, now, bare=True)
+                    return True
+        elif was_false:
+            contexts.give(chain.previous, chain.start, split)  # it was placed too early
+            contexts.model.study(chain.previous, contexts.stored, split)
+            chain.start, chain.alarm = split, now
+            bars = Bars(-math.inf if now - split <= 2 * contexts.model.shortest else CLEARED)
+            others = [other for other in contexts.stored if other not in (chain.previous, chain.made)]
+            self._conclude(chain, name(contexts, split, now, chain.previous, others, bars), now, bare=True)
+            return True
+        elif set(after.candidates) & set(before.candidates) or self._is_one_change(chain, split):
+            whole = self._rename(chain, now, contexts.stored)
+            if whole.verdict is not Verdict.KNOWN_CONTEXT or whole.context != guess:
+                self._conclude(chain, whole, now, bare=True)
+                return True
+        if chain.made is None:
+            contexts.give(guess, chain.start, split)
+        elif not was_false:
+            self._conclude(chain, before, split)
+        return False
+
+    def _is_one_change(self, chain: Chain, split: int) -> bool:
+        """Whether the active context was caught out on what it only took over from a stored one.
+
+        If so, the steps on either side of `split` agree on how they differ from that one, and their evidence adds up.
+        """
+        contexts, source, now = self.contexts, chain.naming.context, self.log.now
+        if source is None or (chain.made is not None and not contexts.model.inherits):
+            return False
+        if chain.is_hasty(split, now):
+            return True
+        caught = contexts.weigh(contexts.active, split, now).of_parts()
+        parts = [part for part, nats in caught.items() if nats >= min(CONTRADICTED, max(caught.values()))]
+        spans = (chain.start, split), (split, now), (chain.start, now)
+        before, after, whole = (
+            sum(max(0, nats.get(part, 0)) for part in parts)
+            for nats in (contexts.weigh(source, *span).of_parts() for span in spans)
+        )
+        return whole > 0 and before + after - whole < _DISAGREEMENT
+
+    # Verdicts
+
+    def _review(self, chain: Chain) -> None:
+        if chain.made is None:
+            self._merge_twins(chain.naming.candidates)  # a wrong return would have raised an alarm by now
+            return
+        contexts, now, start = self.contexts, self.log.now, chain.start
+        naming = self._rename(chain, now, chain.naming.plausible)
+        if naming.makes_context and self._merger.outgrew(chain.made, chain.previous):
+            naming = Naming.unchanged(chain.previous)
+        elif naming.makes_context and (start := later_start(contexts, chain, naming)) > chain.start:
+            contexts.give(chain.previous, chain.start, start)
+            chain.start, chain.alarm = start, max(chain.alarm, start + contexts.model.shortest)
+            naming = self._rename(chain, now, naming.plausible)
+        chain.note(naming, now)
+        self._conclude(chain, naming, now)
+
+    def _conclude(self, chain: Chain, naming: Naming, stop: int, *, bare: bool = False) -> None:
+        """Give the chain's steps to the context that `naming` calls for, and say so if that is news.
+
+        Unless they are `bare`, a context that the chain made holds those steps already.
+        """
+        contexts, earlier, age = self.contexts, chain.naming, stop - chain.start
+        news = chain.told is None or naming[:2] != earlier[:2] or chain.told.changed_at != chain.start
+        regrown = naming.difference.parts != earlier.difference.parts
+        chain.naming, chain.region_age = naming, 0 if news else age if regrown else chain.region_age
+        retired = []
+        if news or bare or (naming.difference.doubted != earlier.difference.doubted and contexts.model.inherits):
+            retired = self._assign(chain, stop)
+        final = self._is_final(chain, age) or stop < self.log.now
+        if news or retired or chain.has_region_to_tell(age, contexts.model.settle, final=final):
+            self._tell(chain, retired)
+        if naming.verdict is Verdict.NO_CHANGE:
+            contexts.rehearse(chain.start, 3 * chain.alarm - 2 * chain.start + BRIEF)
+        else:
+            self.since = chain.start
+        if final:
+            self._close()
+            return
+        model, self.candidates = contexts.model, naming.candidates
+        next_age = chain.settling_age(model.settle) if chain.made is None else model.review_age(age)
+        self._review_at = chain.start + min(max(next_age, age + 1), model.memory)
+
+    def _is_final(self, chain: Chain, age: int) -> bool:
+        naming, model = chain.naming, self.contexts.model
+        # A region can grow for as long as parts of the world go unvisited.
+        settled = naming.verdict is Verdict.NEW_CONTEXT and naming.is_sure and age >= chain.settling_age(model.settle)
+        return settled or naming.verdict is Verdict.NO_CHANGE or age >= model.memory
+
+    def _assign(self, chain: Chain, stop: int) -> list[int]:
+        """Activate the context that the chain's naming calls for, with its steps. Returns those that this retires."""
+        contexts, naming, retired = self.contexts, chain.naming, []
+        if naming.makes_context:
+            if chain.made is None:
+                chain.made, self.next_context = self.next_context, self.next_context + 1
+            while len(contexts.stored.keys() | {chain.made}) > contexts.model.most_contexts:
+                retired.append(next(old for old in contexts.stored if old not in (chain.previous, naming.context)))
+                self._drop(retired[-1])
+            contexts.create(context := chain.made, chain.previous, naming.context, naming.difference)
+        else:
+            assert naming.context is not None
+            context, retired, chain.made = naming.context, [] if chain.made is None else [chain.made], None
+            for made in retired:
+                self._drop(made)
+        contexts.give(context, chain.start, stop)
+        contexts.activate(context)
+        return retired
+
+    def _tell(self, chain: Chain, retired: list[int]) -> None:
+        verdict, base, difference = chain.naming[:3]
+        chain.told = Event(
+            len(self.events) + 1,
+            verdict,
+            self.log.now - 1,
+            chain.start,
+            self.contexts.active,
+            chain.previous,
+            base if verdict is Verdict.PARTIAL_CHANGE else None,
+            difference.region,
+            chain.told and chain.told.id,
+            retired,
+        )
+        chain.regions_told, chain.region_age = chain.regions_told + 1 if difference.region else 0, 0
+        self.events.append(chain.told)
+
+    def _close(self) -> None:
+        if self._chain and self._chain.previous != self.contexts.active:
+            self.contexts.follows[self._chain.previous, self.contexts.active] += 1
+        self._chain, self.candidates, self._review_at = None, [], NEVER
+
+    def _drop(self, context: int, heir: int | None = None) -> None:
+        self.contexts.drop(context, heir)
+        self._merger.forget(context)
+
+    # Merges
+
+    def _merge_twins(self, candidates: list[int]) -> None:
+        self._close()
+        active, stored = self.contexts.active, self.contexts.stored
+        others = [other for other in candidates[1:3] if other in stored and other != active]
+        if twins := {other for other in others if self._merger.are_twins(active, other)}:
+            self._merge(twins | {active})
+
+    def _merge(self, merged: set[int]) -> None:
+        """The oldest context lives on."""
+        (heir, *retired), previous, at = sorted(merged), self.contexts.active, self.log.now - 1
+        for context in retired:
+            self._drop(context, heir)
+        self.contexts.activate(heir)
+        self.events.append(Event(len(self.events) + 1, Verdict.NO_CHANGE, at, at, heir, previous, retired=retired))

@@ -1,0 +1,46 @@
+"""Says at which step a change began."""
+
+import numpy as np
+
+from scd.judge.chain import Chain
+from scd.judge.contexts import Contexts
+from scd.judge.naming import CLEARED, CONTRADICTED, DECISIVE, WITHDRAWN, Bars, Naming, name
+from scd.verdicts import Verdict
+
+
+def first_start(contexts: Contexts, earliest: int) -> int:
+    """After an alarm, the likeliest first step of the change."""
+    log, model, alarm = contexts.log, contexts.model, contexts.record.loudest()
+    earliest = min(log.now - 1, max(earliest, log.now - log.memory, log.first))
+    if (row := model.onset(alarm.signal, log.rows, earliest - log.first, log.now - log.first)) is not None:
+        return min(max(log.first + row, earliest), log.now - 1)
+    start = max(earliest, log.now - alarm.lasted)
+    return start + contexts.record.onset(alarm, model.predict(log.rows, start - log.first, log.now - log.first))
+
+
+def later_start(contexts: Contexts, chain: Chain, review: Naming) -> int:
+    """The start of a change that made a context, if further steps show that its first ones were the previous one's.
+
+    That happens when a false alarm comes just before a true change.
+    """
+    now, earlier = contexts.log.now, chain.naming
+    if chain.made is None or (half := (chain.start + now) // 2) <= chain.alarm:
+        return chain.start
+    if review.against_closest < earlier.against_closest:  # so it may come from the first steps alone
+        later = name(contexts, half, now, chain.previous, review.plausible, Bars(2 * CONTRADICTED, WITHDRAWN))
+        if later.verdict is Verdict.KNOWN_CONTEXT and later.context is not None:
+            start, _ = _overtaking(contexts, later.context, chain, half)
+            if contexts.weigh(later.context, start, now).against <= CLEARED:
+                return start
+    if earlier.against_previous <= DECISIVE and review.against_previous > 2 * max(earlier.against_previous, CONTRADICTED):
+        start, lead = _overtaking(contexts, chain.made, chain, now - contexts.model.shortest)
+        if start > chain.alarm and lead > 2 * CONTRADICTED:
+            return start
+    return chain.start
+
+
+def _overtaking(contexts: Contexts, context: int, chain: Chain, stop: int) -> tuple[int, float]:
+    """The step from which a context fits better than the previous one, and that one's lead until then."""
+    fits, previous_fits = (contexts.weigh(which, chain.start, stop).replay.fits for which in (context, chain.previous))
+    leads = np.nancumsum(np.append(0, previous_fits - fits))
+    return chain.start + int(leads.argmax()), float(leads.max())

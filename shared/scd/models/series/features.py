@@ -1,0 +1,171 @@
+"""What is watched in each channel: bounded features of its readings, and of their innovations under a fit."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scd.arrays import Floats, Records, Singles, quick_log, single, unsigned
+from scd.evidence.log import STEP
+from scd.jit import inlined, lean
+from scd.models.series.fit import BASELINES, BINS, LEAP_LAGS, ORDER
+
+
+class Feature(NamedTuple):
+    kind: str
+    largest: float
+    """How far it can lie from its mean."""
+    mean: float = 0.0
+    variance: float = 0.0
+    """These two are for Gaussian noise."""
+
+
+FEATURES = (
+    Feature("level", 3, 0, 1),  # the innovation
+    Feature("spread", 8, 0.995, 1.9),  # its square, which shows growth
+    Feature("spread", 0.63, 0.631, 0.118),  # its size up to 1, which shows shrinking
+    *[Feature("shape", 1.5, 0, 0.185)] * 3,  # its products with those of _LAGS steps ago
+    Feature("shape", 2, 0.06, 0.06),  # how rare such a reading is
+    Feature("level", 1),  # whether it is far from all that the context has shown, or from those just before it
+    Feature("missing", 1),
+    Feature("relation", 8, 0.995, 1.9),  # the square of what the partner's innovation leaves unexplained
+    Feature("relation", 1.5, 0, 0.185),  # the innovation's product with those of all other channels
+)
+LEVEL, GROWTH, SHRINKING, LAGGED, _, _, RARITY, FAR, MISSING, UNEXPLAINED, TOGETHER = range(len(FEATURES))
+ALONE = UNEXPLAINED
+"""So many features need no other channel."""
+
+_LAGS = (1, 2, 4)
+PAST = _LAGS[-1] + ORDER + BASELINES[-1][0] * BASELINES[-1][1]
+"""How many earlier steps a feature can depend on."""
+_CLIP, _PAIR_CLIP = 3.0, 0.5
+_FAR_COST = 6.0  # nats
+_USUAL_LOSS = 0.5  # of an innovation
+
+
+class Work(NamedTuple):
+    """Each has an entry for PAST steps and then for those in hand. The first two have a row of them for each channel."""
+
+    distances: Floats
+    innovations: Floats
+    steady: Floats
+    unbroken: Floats
+    """How many of the context's steps came straight before."""
+
+
+def work_for(channels: int, steps: int) -> Work:
+    room = np.empty((2 * channels + 2, PAST + steps))
+    return Work(room[:channels], room[channels:-2], room[-2], room[-1])
+
+
+@inlined
+def _clipped(value: float, bound: float) -> float:
+    return -bound if value < -bound else bound if value > bound else value  # NaN stays
+
+
+@inlined
+def _earlier(values: Floats, at: int, lag: int, unbroken: float) -> float:
+    return float(values[unsigned(at - lag)]) if lag <= unbroken else math.nan
+
+
+@lean
+def _innovate(fit: Any, rows: Floats, column: int, first_row: int, work: Work, channel: int) -> None:
+    """Fill in a channel's distances from its line, and its innovations in units of its noise."""
+    distances, innovations, steady, unbroken = work.distances[channel], work.innovations[channel], work.steady, work.unbroken
+    first_steady = PAST - _LAGS[-1] - fit.order
+    first = first_steady - (max(fit.averaged * fit.stride, LEAP_LAGS[-1]) if fit.averaged else 0)
+    for at in range(first, len(steady)):
+        distances[at] = math.nan
+        if unbroken[at] >= 0:
+            row = rows[unsigned(first_row + at)]
+            ahead = row[STEP] - fit.step
+            distances[at] = row[unsigned(column)] - fit.level - fit.slope * ahead * (ahead < fit.horizon)
+    for at in range(first_steady, len(steady)):
+        total = count = 0.0
+        for which in range(fit.averaged):
+            earlier = _earlier(distances, at, 1 + which * fit.stride, unbroken[at])
+            total, count = total + (earlier if earlier == earlier else 0), count + (earlier == earlier)
+        steady[at] = distances[at] - (total / count if fit.averaged else 0)
+    for at in range(PAST - _LAGS[-1], len(steady)):
+        innovation = steady[at] - fit.offset
+        for lag in range(fit.order):
+            innovation -= fit.weights[lag] * _earlier(steady, at, lag + 1, unbroken[at])
+        innovations[at] = innovation / fit.noise
+
+
+@inlined
+def _is_far(fit: Any, distances: Floats, at: int, unbroken: float, is_visitor: bool) -> float:
+    """1 above, -1 below, or 0. A wandering channel is bound to leave its range, but not by a leap."""
+    distance = distances[at]
+    if fit.averaged:
+        nearer = distance - _earlier(distances, at, LEAP_LAGS[0], unbroken)
+        further = distance - _earlier(distances, at, LEAP_LAGS[1], unbroken)
+        leap = ((nearer > fit.leap) & (further > fit.leap)) - ((nearer < -fit.leap) & (further < -fit.leap))
+        if leap or not is_visitor or abs(fit.offset) > 0.25 * fit.noise:
+            return float(leap)
+    return float((distance > fit.high + fit.margin) - (distance < fit.low - fit.margin))
+
+
+@inlined
+def _loss(innovation: float) -> float:
+    """Minus the log-likelihood under Student's t on 4 degrees of freedom."""
+    size = abs(innovation)
+    return 2.5 * quick_log(single(1 + size * size / 4)) if size < 1e9 else 5 * math.log(size / 2)
+
+
+@lean
+def describe(
+    channels: Records,
+    rows: Floats,
+    column: int,
+    start: int,
+    first: int,
+    is_visitor: bool,
+    means: Singles,
+    gains: Singles,
+    work: Work,
+    scores: Singles,
+    fits: Floats,
+) -> None:
+    """Fill in the last columns of `scores` with (feature - mean) gain, channel by channel, and add to `fits`.
+
+    The first channel is in `column`. A visitor's steps did not follow the context's own.
+    """
+    count, features, unbroken = len(channels), len(means) // len(channels), -1
+    for at in range(len(work.unbroken)):
+        index = start - PAST + at
+        goes_on = index > first and at > 0 and rows[unsigned(index), STEP] == rows[unsigned(index - 1), STEP] + 1
+        work.unbroken[at] = unbroken = -1 if index < first else (unbroken + 1) * goes_on
+    for channel in range(count):
+        _innovate(channels[channel], rows, column + channel, start - PAST, work, channel)
+    for offset in range(len(scores)):
+        out, at, total = scores[offset, scores.shape[1] - len(means) :], PAST + offset, 0.0
+        for channel in range(count * (features > ALONE)):
+            innovation = _clipped(work.innovations[channel, at], _CLIP)
+            total += innovation if innovation == innovation else 0.0
+        for channel in range(count):
+            fit, mine, innovations = channels[channel], out[channel * features :], work.innovations[channel]
+            raw, distance = innovations[at], work.distances[channel, at]
+            innovation, is_read = _clipped(raw, _CLIP), distance == distance
+            mine[LEVEL], mine[GROWTH], mine[SHRINKING] = innovation, innovation * innovation, abs(_clipped(raw, 1.0))
+            for which in range(len(_LAGS)):
+                earlier = _earlier(innovations, at, _LAGS[which], work.unbroken[at])
+                mine[LAGGED + which] = innovation * _clipped(earlier, _PAIR_CLIP)
+            mine[RARITY], mine[FAR], mine[MISSING], loss = math.nan, math.nan, not is_read, -fit.log_unread
+            if is_read:
+                mine[FAR] = far = _is_far(fit, work.distances[channel], at, work.unbroken[at], is_visitor)
+                loss = (_loss(raw) if raw == raw else _USUAL_LOSS) + fit.log_noise - fit.log_read + _FAR_COST * abs(far)
+                if not fit.averaged:
+                    place = BINS * (distance - fit.low) / (fit.high - fit.low) + 1
+                    rarity = fit.rarity[unsigned(min(max(place, 0.0), BINS + 1.0))]
+                    mine[RARITY] = min(max(rarity - fit.rare, 0.0), 2.0)
+                    loss += 0.5 * (rarity - fit.usual_rarity)
+            fits[offset] -= loss
+            if features > ALONE:
+                alike = fit.correlation
+                left = (raw - alike * work.innovations[fit.partner, at]) / math.sqrt(1 - alike * alike)
+                mine[UNEXPLAINED] = _clipped(left, _CLIP) ** 2 if alike else math.nan
+                mine[TOGETHER] = innovation * _clipped((total - innovation) / math.sqrt(count - 1), _PAIR_CLIP)
+                fits[offset] -= 0.5 * (_loss(left) - _loss(raw) + 0.5 * math.log1p(-alike * alike)) if alike and left == left else 0
+        for feature in range(len(means)):
+            out[feature] = (out[feature] - means[feature]) * gains[feature]

@@ -1,0 +1,174 @@
+"""Fits every channel of a series: a baseline, and an autoregression of what the baseline leaves.
+
+The baseline is a line; or, for a channel that wanders, the mean of its latest readings. Missing readings are NaN, and
+are left out of every sum.
+"""
+
+import numpy as np
+
+from scd.arrays import Floats, Records, record
+from scd.models.series.robust import Ranks, deviation, lagged, mean
+
+ORDER = 4
+BASELINES = ((1, 1), (16, 1), (16, 4))
+"""How many earlier readings a wandering channel's baseline may average, and how many steps apart."""
+LEAP_LAGS = (12, 24)
+BINS = 24
+
+CHANNEL = record(
+    ("level", "f8"),  # of the line, at `step`
+    ("step", "f8"),
+    ("slope", "f8"),
+    ("horizon", "f8"),  # steps after `step` at which a slope that is in doubt is no longer applied
+    ("low", "f8"),  # the range of distances from the line
+    ("high", "f8"),
+    ("margin", "f8"),  # by which a far reading lies outside it
+    ("leap", "f8"),  # a distance that is far from the readings of LEAP_LAGS steps ago
+    ("rarity", "f8", BINS + 2),  # minus the log of the share of readings in each part of the range, and on either side
+    ("averaged", "i8"),  # one of BASELINES, or zeros
+    ("stride", "i8"),
+    ("order", "i8"),
+    ("weights", "f8", ORDER),
+    ("offset", "f8"),  # of the innovations
+    ("noise", "f8"),
+    ("log_noise", "f8"),
+    ("usual_rarity", "f8"),
+    ("rare", "f8"),  # the rarity that a tenth of the readings pass
+    ("log_read", "f8"),  # the chances that a reading is there, and that it is missing
+    ("log_unread", "f8"),
+    ("partner", "i8"),  # the channel whose innovations are most like its own
+    ("correlation", "f8"),
+    ("memory", "f8"),  # steps that count as one, about the line
+    ("leaning", "f8"),  # how far a young line may be from the trend that it hints at
+    ("smoothness", "f8"),  # and with it
+)
+
+_BLOCKS = 12
+_WANDERING = 0.3  # the share of the variance that the means of so many blocks keep
+_SURE_TREND = 5.0  # standard errors
+_FAR = 3.0  # deviations
+_RESOLUTION = 2e-3  # of the spread. Without it, a noiseless signal's rounding errors would be watched as data
+_RARE = 0.1
+_YOUNG = 150
+_KIN_STEPS = 8  # what the noise of the context before is worth
+
+
+def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: int) -> Records:
+    """`values` has a row for each channel."""
+    channels, ranks = np.zeros(len(values), CHANNEL), Ranks.of(values)
+    median, (low, high) = ranks.quantile(0.5), ranks.range()
+    reach = (high - low) / 2
+    left = np.clip(values - median[:, None], (low - reach - median)[:, None], (high + reach - median)[:, None])
+    centred = left - mean(left)[:, None]
+    alike = np.clip(mean(centred * lagged(centred, 1)) / (mean(centred**2) + 1e-300) - len(steps) ** -0.5, 0, 0.92)
+    channels["smoothness"] = (1 + alike) / (1 - alike)
+    if kin is not None and len(steps) < _YOUNG:
+        channels["smoothness"] = np.maximum(channels["smoothness"], kin["smoothness"])
+    left, wanders = _detrend(left, steps, channels, kin, drifts > 0)
+    ranks = Ranks.of(left)
+    middle, (low, high) = ranks.quantile(0.5), ranks.range()
+    left -= middle[:, None]
+    floor = np.maximum(1e-13 * np.abs(median), 1e-150)
+    spread = np.maximum(deviation(left), floor)
+    channels["level"], channels["low"], channels["high"] = median + middle, low - middle - floor, high - middle + floor
+
+    # How many steps came straight before each.
+    unbroken = np.arange(len(steps)) - np.maximum.accumulate(np.arange(len(steps)) * (np.diff(steps, prepend=0) != 1))
+    steady = left.copy()
+    if wanders.any():
+        steady[wanders], channels["averaged"][wanders], channels["stride"][wanders] = _unwander(left[wanders], unbroken, drifts)
+        leaps = Ranks.of(np.abs(left - lagged(left, LEAP_LAGS[-1], unbroken)))
+        channels["leap"] = np.where(leaps.counts > LEAP_LAGS[-1], 2.5 * leaps.range()[1] + _FAR * floor, np.inf)
+    innovations = _autoregress(steady / spread[:, None], unbroken, channels) * spread[:, None]
+    channels["offset"] = Ranks.of(innovations).quantile(0.5)
+    innovations -= channels["offset"][:, None]
+    noise = deviation(innovations)
+    if kin is not None:
+        share = _KIN_STEPS / (_KIN_STEPS + ranks.counts)
+        noise = np.sqrt((1 - share) * noise**2 + share * np.minimum(kin["noise"], 3 * noise) ** 2)
+    channels["noise"] = noise = np.maximum(noise, np.maximum(_RESOLUTION * spread, floor))
+    channels["margin"] = np.maximum((high - low) * np.where(wanders, 1.25, 0.5), _FAR * np.maximum(spread, noise))
+
+    read, bins = (ranks.counts + 0.5) / (len(steps) + 1), (channels["high"] - channels["low"]) / BINS
+    channels["log_noise"], channels["log_read"], channels["log_unread"] = np.log([noise, read, 1 - read])
+    channels["rarity"] = _rarities((left - channels["low"][:, None]) / bins[:, None], ranks.counts)
+    channels["usual_rarity"] = (channels["rarity"] * np.exp(-channels["rarity"])).sum(axis=1)
+    rarest = np.sort(channels["rarity"], axis=1)[:, ::-1]
+    channels["rare"] = rarest[np.arange(len(values)), (np.exp(-rarest).cumsum(axis=1) > _RARE).argmax(axis=1)]
+    if len(values) > 1:
+        _pair(np.nan_to_num(np.clip(innovations / noise[:, None], -3, 3)), channels)
+    return channels
+
+
+def _detrend(values: Floats, steps: Floats, channels: Records, kin: Records | None, drifts: bool) -> tuple[Floats, Records]:
+    """What each channel's slope leaves, and whether that wanders."""
+    counts, middle = np.count_nonzero(values == values, axis=1) + 1e-9, steps.mean()
+    times = np.where(values == values, steps - middle, np.nan)
+    centred_times, centred = times - mean(times)[:, None], values - mean(values)[:, None]
+    span = mean(centred_times**2) + 1e-9
+    slope = mean(centred_times * centred) / span
+    left = centred - slope[:, None] * centred_times
+    variance, block = mean(left * left) + 1e-300, max(1, len(steps) // _BLOCKS)
+    blocks = mean(left[:, len(steps) % block :].reshape(-1, block)).reshape(len(values), -1)
+    kept = mean(blocks * blocks) / variance
+    alike = np.clip(mean(left * lagged(left, 1)) / variance, 0, 0.99)
+    channels["memory"] = memory = np.maximum((1 + alike) / (1 - alike), (kept * block - 1) / (1 - np.minimum(kept, 0.9)))
+    wanders = drifts | ((kept > _WANDERING + 2.5 / block) | (memory > counts / 6)) & (alike * alike * counts > 9)
+
+    # A young context has to act on a slope sooner, since it looks further ahead for its age.
+    per_error = np.sqrt(counts * span / memory) / np.sqrt(variance)
+    certainty = np.abs(slope) * per_error
+    channels["leaning"] = np.where((certainty > 1.5) & (counts < _YOUNG), np.minimum(certainty, 3) ** 2, 0)
+    as_before = 0 if kin is None else np.where(np.abs(slope - kin["slope"]) * per_error < 2.5, kin["slope"], 0)
+    slope = ~wanders * np.where(certainty > np.minimum(_SURE_TREND, 3.2 + counts / 150 + 15 / counts), slope, as_before)
+    channels["slope"], channels["step"] = slope, middle
+    channels["horizon"] = np.where(certainty > _SURE_TREND, np.inf, steps[-1] - middle + 2 * len(steps))
+    return values - slope[:, None] * times, wanders
+
+
+def _unwander(values: Floats, unbroken: Floats, drifts: int) -> tuple[Floats, Floats, Floats]:
+    """What the baseline that follows each channel best leaves, and that baseline."""
+    left = []
+    for averaged, stride in BASELINES[: max(1, len(BASELINES) - drifts)]:
+        earlier = np.stack([lagged(values, 1 + stride * which, unbroken) for which in range(averaged)], axis=2)
+        left.append(values - np.where(np.isnan(earlier).all(axis=2), np.nan, mean(earlier)))
+    best = np.argmin([mean(np.abs(part - mean(part)[:, None])) for part in left], axis=0)
+    return np.array(left)[best, np.arange(len(values))], *np.array(BASELINES)[best].T
+
+
+def _autoregress(values: Floats, unbroken: Floats, channels: Records) -> Floats:
+    """Least squares, of the order that BIC picks. Returns the innovations."""
+    design = np.stack([lagged(values, lag, unbroken) for lag in (*range(1, ORDER + 1), 0)], axis=1)
+    whole = ~np.isnan(design.sum(axis=1))
+    counts, known = whole.sum(axis=1) + 1.0, np.where(whole[:, None], design - mean(values)[:, None, None], 0)
+    products = known @ known.transpose(0, 2, 1)
+    products += (1e-9 * products.max(axis=(1, 2), keepdims=True) + 1e-30) * np.eye(ORDER + 1)
+    # The Cholesky factor's last row says how much each further lag explains.
+    explained = np.linalg.cholesky(products)[:, -1] ** 2
+    unexplained = explained[:, ::-1].cumsum(axis=1)[:, ::-1]
+    costs = counts[:, None] * np.log(unexplained) + np.arange(ORDER + 1) * (np.log(counts) + 2 + 100 / counts)[:, None]
+    channels["order"] = orders = costs.argmin(axis=1)
+    used = np.arange(ORDER) < orders[:, None]
+    system = np.where(used[:, None] & used[:, :, None], products[:, :-1, :-1], np.eye(ORDER))
+    channels["weights"] = weights = np.linalg.solve(system, (products[:, :-1, -1] * used)[..., None])[..., 0]
+    return np.asarray(values - (weights[:, :, None] * np.where(used[:, :, None], design[:, :-1], 0)).sum(axis=1))
+
+
+def _rarities(places: Floats, counts: Floats) -> Floats:
+    """A histogram, smoothed the more, the fewer readings it has."""
+    bins = np.nan_to_num(np.clip(np.floor(places) + 1, 0, BINS + 1), nan=BINS + 2).astype(int)
+    bins += (BINS + 3) * np.arange(len(places))[:, None]
+    tallies = np.bincount(bins.ravel(), minlength=(BINS + 3) * len(places)).reshape(len(places), -1)[:, :-1]
+    apart = np.subtract.outer(np.arange(BINS + 2), np.arange(BINS + 2))
+    smoothing = np.exp(-0.5 * (apart * places.shape[1] ** 0.3 / 7) ** 2)
+    return np.asarray(-np.log((tallies @ (smoothing / smoothing.sum(axis=1, keepdims=True)) + 0.5) / (counts[:, None] + 13) + 1e-3))
+
+
+def _pair(innovations: Floats, channels: Records) -> None:
+    products = innovations @ innovations.T
+    sizes = np.sqrt(products.diagonal()) + 1e-9
+    correlations = products / np.outer(sizes, sizes)
+    np.fill_diagonal(correlations, 0)
+    channels["partner"] = partners = np.abs(correlations).argmax(axis=1)
+    strongest = correlations[np.arange(len(channels)), partners]
+    channels["correlation"] = np.where(strongest**2 > 0.1 + 25 / innovations.shape[1], strongest.clip(-0.995, 0.995), 0)

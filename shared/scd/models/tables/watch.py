@@ -1,0 +1,140 @@
+"""The loops over steps: for new ones, and for a run that is replayed under any context."""
+
+import math
+
+import numpy as np
+
+from scd.arrays import Floats, Integers, Records, Singles, signed, unsigned
+from scd.evidence.log import SCORE, STEP
+from scd.evidence.sums import LANES, ends_period, remember, take_bets
+from scd.jit import inlined, lean
+from scd.models.tables.arrays import LOCAL_BETS, SYMBOLS, Table
+from scd.models.tables.challengers import FAST, SLOW, settle
+from scd.models.tables.contexts import seam_length, tally, teach, trains
+from scd.models.tables.keys import pair_of, write_notes
+
+WARM_UP = 48
+
+# In a replay, each cell is also learned afresh, by a mixture of learners. Each has a prior worth so many visits, and
+# so many more for each outcome that the context knows. It is spread over equal shares, escapes, and the context itself.
+_PRIORS = np.array(
+    [
+        [0.02, 0.0, 0.3, 0.7, 0.0],  # one outcome only
+        [0.5, 0.25, 0.6, 0.4, 0.0],  # a few
+        [1.0, 0.0, 0.1, 0.9, 0.0],  # a few others
+        [0.0, 2.0, 0.95, 0.05, 0.0],  # all that it had
+        [2.0, 1.5, 0.1, 0.1, 0.8],  # much as before
+        [0.0, 15.0, 0.15, 0.0, 0.85],  # nearly as before
+    ]
+)
+LEARNERS = len(_PRIORS)
+VISITS, NATS = LEARNERS, LEARNERS + 1
+"""Columns that follow the learners' shares of the mixture."""
+
+
+@lean
+def watch(table: Table, banks: Records, rows: Floats, start: int, stop: int) -> int:
+    """`Model.watch` in one loop, since a table learns from each step. It also stops when the table is full."""
+    head, bank = table.head[0], banks[0]
+    owner, slot = head.active, table.slots[head.active]
+    for index in range(start, stop):
+        if head.pairs + 2 > len(table.pairs) or head.cells + 2 > len(table.cells):
+            return index
+        write_notes(table, rows, index)
+        row, score = rows[unsigned(index)], 0.0
+        slot.next_step = row[STEP] + 1
+        pair = pair_of(table, rows, index)
+        if pair >= 0:
+            settle(table, owner, unsigned(pair), signed(row[STEP]), math.inf)
+            if trains(rows, index):
+                teach(table, owner, unsigned(pair))
+            if row[STEP] >= WARM_UP:
+                row[SCORE] = score = take_bets(bank, table.payoffs, 0)
+                if score >= 1:
+                    return index + 1
+                if ends_period(row[STEP]):
+                    remember(bank)
+                    for bet in range(LOCAL_BETS):
+                        head.tolls[bet] = 1 / (1 + bank.toll[FAST + bet] + 0.02 * (bank.dispersion[SLOW] - 1))
+    return stop
+
+
+@inlined
+def _learn_afresh(mixture: Floats, count: int, kinds: int, odds: float, flat: float, escaped: float, fresh: float) -> None:
+    total = 0.0
+    for learner in range(LEARNERS):
+        prior = _PRIORS[learner]
+        weight, payoff = prior[0] + prior[1] * kinds, prior[2] * flat + prior[3] * escaped + prior[4]
+        share = mixture[learner] if mixture[VISITS] else 1 / LEARNERS
+        mixture[learner] = share * (fresh * (count * odds + weight * payoff) / (mixture[VISITS] + weight) + 1 - fresh)
+        total += mixture[learner]
+    for learner in range(LEARNERS):
+        mixture[learner] = max(mixture[learner] / total, 1e-30)
+    mixture[VISITS] += 1
+    mixture[NATS] += math.log(total)
+
+
+@lean
+def replay(
+    table: Table,
+    owner: int,
+    rows: Floats,
+    start: int,
+    is_own: bool,
+    signals: Singles,
+    fits: Floats,
+    cells: Integers,
+    mixtures: Floats,
+) -> int:
+    """Fill in the signals and fits of steps that the context does not hold. It learns from them as it goes.
+
+    If they are its own, it keeps them. Otherwise it forgets them again, and each cell that it has an opinion on gets an
+    entry of `cells` and a row of `mixtures`, which was zero. Returns the number of those.
+    """
+    head, slot, found = table.head[0], table.slots[owner], 0
+    head.epoch, head.replaying, head.loudest = head.epoch + 1, 1, 0
+    head.echoed_run = 0
+    for entry in range(SYMBOLS + 2):
+        head.recent[1, entry] = 0
+    visitors_from, first = (math.inf, 0) if is_own else (slot.age, seam_length(table))
+    seen = table.tallies[0]
+    for offset in range(len(signals)):
+        pair = pair_of(table, rows, start + offset) if offset >= first else -1
+        fits[offset] = math.nan
+        if pair < 0:
+            continue
+        cell = table.cells[table.pairs[pair].cell]
+        row = table.rows[owner, table.pairs[pair].cell]
+        odds, flat, escaped, fresh = settle(table, unsigned(owner), unsigned(pair), signed(rows[start + offset, STEP]), visitors_from)
+        for lane in range(LANES):
+            signals[offset, lane] = table.payoffs[lane]
+        if is_own:
+            if trains(rows, start + offset):
+                teach(table, unsigned(owner), unsigned(pair))
+            continue
+        if not cell.mark:
+            cells[found] = table.pairs[pair].cell if odds else -1 - signed(table.pairs[pair].cell)
+            found += 1
+            cell.mark = found
+        if cells[cell.mark - 1] >= 0:
+            fits[offset] = math.log((cell.outcomes + 1) / odds)
+            _learn_afresh(mixtures[cell.mark - 1], seen[pair].count, row.kinds, odds, flat, escaped, fresh)
+        seen[pair].count += 1
+        tally(table, unsigned(owner), unsigned(pair), 1.0)
+    head.replaying = 0
+    if is_own:
+        slot.next_step = rows[start + len(signals) - 1, STEP] + 1
+        return 0
+    for offset in range(first, len(signals)):
+        pair = pair_of(table, rows, start + offset)
+        if pair >= 0 and seen[pair].count:
+            tally(table, unsigned(owner), unsigned(pair), -seen[pair].count)
+            seen[pair].count = table.cells[table.pairs[pair].cell].mark = 0
+    known = 0
+    for index in range(found):
+        if cells[index] >= 0:
+            cells[known] = cells[index]
+            for column in range(NATS + 1):
+                mixtures[known, column] = mixtures[index, column]
+            known += 1
+    return known

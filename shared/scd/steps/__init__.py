@@ -1,0 +1,5 @@
+"""The way in for steps: checked as a batch, conformed to the stream's layout, and encoded as rows of numbers."""
+
+from scd.steps.batch import COLUMNS, DATA, FLAGS, PROBING, TERMINATED, TRUNCATED, VALUES, Batch, flags_of
+
+__all__ = ["COLUMNS", "DATA", "FLAGS", "PROBING", "TERMINATED", "TRUNCATED", "VALUES", "Batch", "flags_of"]
