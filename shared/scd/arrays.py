@@ -37,7 +37,9 @@ def quick_log(value: float) -> float:
     mantissa = float32_of(np.int32(bits - np.int32(exponent << 23)))
     ratio = (mantissa - single(1)) / (mantissa + single(1))
     square = ratio * ratio
-    return single(exponent) * single(0.69314718) + ratio * (single(2) + square * (single(2 / 3) + square * single(0.41)))
+    return single(exponent) * single(0.69314718) + ratio * (
+        single(2) + square * (single(2 / 3) + square * single(0.41))
+    )
 
 
 @inlined

@@ -2,30 +2,27 @@
 
 import copy
 import math
-import os
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from scd.arrays import Floats, Singles
-from scd.evidence import sums
-from scd.evidence.sums import BANK, LANES, PERIOD
+from scd.evidence import hindsight, levels, memory, sums
+from scd.evidence.bank import BANK, LANES, PAST, PERIOD, STAKES
 from scd.jit import direct
 from scd.saving.snapshot import kept
 
-TUNE = [0.35, 0.18, 0.002, 0.6, 20.0, 25.0, 0.7, 0.88, 18.0, 0.4, 400, 0.25, 0.2, 16, 400, 1, 4, 0.3, 1.08, 0.1, 8.0, 1.0, 0.88, 0.35, 0.3, 0.5, 1, 1000, 0.2, 0.6]
-for _pair in os.environ.get("TUNE", "").split():
-    TUNE[int(_pair.split("=")[0])] = float(_pair.split("=")[1])
-_INHERITED = TUNE[10]  # steps that a predecessor's record is worth
+_INHERITED = 400  # steps that a predecessor's record is worth
+_BET_YOUTH, _SCORE_YOUTH, _SCORE_PRIOR = 20, 8, 4  # steps
+_CALM_DISPERSION = 1.15
 _AFTER_DISMISSAL = 1.5
-_SCANS_WEIGHT, _STAKE_WEIGHT = 0.25, float(os.environ.get('SW', 0.04))
-_UNUSED = -30.0
-_PAST = ("lived", "exposure", "mean", "variance", "long_variance", "highest", "second")
+_SCANS_WEIGHT, _STAKE_WEIGHT = 0.25, 0.04
+_UNUSED = -30.0  # the log weight of a lane without a signal
 
 
 @kept
 class Signals(NamedTuple):
-    """What a model says about each step. Its signals lie side by side, in this order, with padding before the scores."""
+    """What a model says about each step: side by side, in this order, with padding before the scores."""
 
     bets: tuple[float, ...] = ()
     """Logs of payoffs that average 1 at most while the context holds, such as likelihood ratios: their weights."""
@@ -72,16 +69,16 @@ class Record:
         banks["is_score"][packed:] = True
         lanes = np.arange(banks["is_sum"].size).reshape(-1, LANES)
         banks["is_sum"] = (lanes < signals.first_scan) | (lanes >= signals.first_score)
-        banks["log_patience"], banks["horizon"] = math.log(false_alarm_every), min(max(false_alarm_every, 10**4), 10**7)
-        banks["tune"], banks["youth"], banks["pace"], banks["margin"] = TUNE, TUNE[4], 1, 1
+        banks["log_patience"], banks["horizon"] = math.log(false_alarm_every), np.clip(false_alarm_every, 1e4, 1e7)
+        banks["youth"], banks["pace"], banks["margin"] = _BET_YOUTH, 1, 1
         scores = banks[packed:]
-        scores["youth"], scores["exposure"], scores["mean"] = TUNE[20], 4, -0.5 * sums.STAKES**2
-        scores["variance"] = scores["long_variance"] = sums.STAKES**2
+        scores["youth"], scores["exposure"], scores["mean"] = _SCORE_YOUTH, _SCORE_PRIOR, -0.5 * STAKES**2
+        scores["variance"] = scores["long_variance"] = STAKES**2
         weights = np.full(banks["log_weight"].size, _UNUSED)
         weights[: len(signals.bets)] = np.log(signals.bets)
         weights[signals.first_scan :][: signals.scans] = math.log(_SCANS_WEIGHT / max(1, signals.scans))
         weights[signals.first_score :] = math.log(_STAKE_WEIGHT / max(1, signals.scores))
-        banks["log_weight"] = weights.reshape(-1, LANES) - banks["is_score"][:, None] * np.abs(sums.STAKES)
+        banks["log_weight"] = weights.reshape(-1, LANES) - banks["is_score"][:, None] * np.abs(STAKES)
         self.restart()
 
     def heir(self) -> Self:
@@ -92,54 +89,56 @@ class Record:
         return heir
 
     def note_false_alarm(self) -> None:
-        self.banks["margin"] += sums.MARGIN
+        self.banks["margin"] += memory.MARGIN
 
     def forget(self, bet: int) -> None:
         """From now on, another bet takes this one's place."""
-        for name in _PAST:
+        for name in PAST:
             self.banks[name][divmod(bet, LANES)] = 0
-        self.banks["youth"][divmod(bet, LANES)] = TUNE[4] + TUNE[14] * max(0.0, self.restlessness - 1.15)
+        self.banks["youth"][divmod(bet, LANES)] = _BET_YOUTH + _INHERITED * max(
+            0.0, self.restlessness - _CALM_DISPERSION
+        )
 
     def begin_again(self, signals: Signals) -> None:
         """The signals are others from now on, or mean something else."""
         Record.__init__(self, signals, self._false_alarm_every)
 
     def trust(self, experience: float | Floats, slack: float | Floats) -> None:
-        """For all scores alike or each: how many independent steps it rests on, and how far its mean may be from 0."""
+        """For all scores or each: how many independent steps it rests on, and how far its mean may be from 0."""
         banks = self.banks[self.signals.first_score // LANES :]
-        banks["mean"] -= (slack - banks["slack"])[:, None] * np.abs(sums.STAKES)
+        banks["mean"] -= (slack - banks["slack"])[:, None] * np.abs(STAKES)
         banks["per_experience"], banks["slack"] = 1 / experience, slack
         self.dismiss(0.0)
 
     def restart(self) -> None:
-        direct(sums.restart)(self.banks)
+        direct(memory.restart)(self.banks)
 
     def take(self, signals: Singles, rows: Floats, start: int) -> int:
-        """Add the signals of the steps from `rows[start]` on, until one is an alarm. Returns the first row not taken."""
+        """Add the signals of the steps from `rows[start]` on, until an alarm. Returns the first row not taken."""
         return direct(sums.take)(self.banks, signals, rows, start)
 
     def dismiss(self, factor: float = _AFTER_DISMISSAL) -> None:
         """After an alarm that did not stand. If the sums fall back, their peaks enter the record."""
-        direct(sums.raise_bars)(self.banks, factor)
+        direct(levels.raise_bars)(self.banks, factor)
 
     def loudest(self) -> Alarm:
-        bank, lane, signal, lasted = direct(sums.loudest)(self.banks)
+        bank, lane, signal, lasted = direct(hindsight.loudest)(self.banks)
         return Alarm(bank, lane, signal, lasted + 2 * PERIOD)
 
     def onset(self, alarm: Alarm, signals: Singles) -> int:
         """The index among the latest steps' signals at which the alarm's sum began its climb."""
-        return direct(sums.onset)(self.banks, alarm.bank, alarm.lane, signals)
+        return direct(hindsight.onset)(self.banks, alarm.bank, alarm.lane, signals)
 
     def weigh(self, signals: Singles, latest: "Record") -> Floats:
         """The nats by which each signal speaks against the context, over a whole run of steps."""
         nats = np.empty(signals.shape[1])
-        direct(sums.weigh)(self.banks, latest.banks, signals, nats)
+        direct(hindsight.weigh)(self.banks, latest.banks, signals, nats)
         return nats
 
     @property
     def restlessness(self) -> float:
         """How many times further than the theorem allows the sums have strayed, on average."""
-        return direct(sums.mean_dispersion)(self.banks)
+        return direct(levels.mean_dispersion)(self.banks)
 
     @property
     def exposure(self) -> float:
