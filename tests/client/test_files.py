@@ -6,8 +6,8 @@ import pytest
 from pyarrow import parquet
 
 from scd import ScdError
-from scd.steps.layout import Layout
 from scd.steps import FLAGS
+from scd.steps.layout import Layout
 from scd_client.files import source
 from scd_client.files.scan import Reading, Scan
 from scd_client.files.values import NotSymbols

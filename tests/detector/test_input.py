@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scd import Detector, InvalidInput, LimitExceeded
-from scd.steps.codec import decode_batch, digest, encode_batch
 from scd.steps import Batch
+from scd.steps.codec import decode_batch, digest, encode_batch
 from scd.steps.vocabulary import Vocabulary
 from tests.detector.streams import part, single_steps, stream_of
 

@@ -1,14 +1,15 @@
 """Turns a file of format 1 into today's record.
 
-Its own record holds only each context's first steps. The rest comes from the exact state that the file also holds, whose
-layout is set down here as release 0.1.0 wrote it.
+Its own record holds only each context's first steps. The rest comes from the exact state that the file also holds,
+whose layout is set down here as release 0.1.0 wrote it.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from scd.arrays import Floats, record as fields
+from scd.arrays import Floats
+from scd.arrays import record as fields
 from scd.evidence.log import DATA, STEP
 from scd.judge.history import spans, stored_contexts
 from scd.models.base import State
@@ -76,7 +77,9 @@ def _first_steps(record: State, events: list[Event], encoder: Encoder) -> Iterat
     """The record's runs of steps, each cut where the events give it to another context."""
     stays, position = list(spans(events, record["steps"])), 0
     for start, _, length, size in record["runs"]:
-        flags, columns = encoder.encode(decode_batch(record["samples"][position : (position := position + size)].tobytes()))
+        flags, columns = encoder.encode(
+            decode_batch(record["samples"][position : (position := position + size)].tobytes())
+        )
         rows = _rows(np.arange(start, start + length), flags, *columns)
         for stay in stays:
             if stay.start < start + length and stay.stop > start:

@@ -70,7 +70,9 @@ def _teach_batches(stream: Stream, events: Sequence[Event], batches: Iterable[Ba
                 contexts.skip_to(stop)
 
 
-def _teach(stream: Stream, context: int, flags: NDArray[Any], columns: list[NDArray[Any]], start: int, stop: int) -> None:
+def _teach(
+    stream: Stream, context: int, flags: NDArray[Any], columns: list[NDArray[Any]], start: int, stop: int
+) -> None:
     """Watch steps as a context's own, whatever their scores."""
     contexts, log = stream.contexts, stream.log
     if context != contexts.active:

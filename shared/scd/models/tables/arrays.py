@@ -1,7 +1,7 @@
 """The arrays behind a table model, and the hash index over its cells and (cell, outcome) pairs.
 
 Cells and pairs are numbered as they first appear, so memory follows what was seen. Each stored context has a slot: a
-row of `tallies` and of `rows`, and an entry of `slots`.
+row of `tallies` and of `rows`, and an entry of `slots`. Slot 0 stays empty: replays count in it.
 """
 
 from typing import NamedTuple
@@ -39,10 +39,10 @@ HEAD = record(
     ("echoed_run", "i8"),  # steps in a row
     ("echoes", "u4", 2 * ECHOES),  # the pair that last followed each history: as watched, then as replayed
     ("replaying", "i8"),
-    ("recent", "f8", (2, SYMBOLS + 2)),  # as watched, then as replayed: faded counts, their total, and the weight of the next
+    ("recent", "f8", (2, SYMBOLS + 2)),  # watched, then replayed: faded counts, their total, the next one's weight
     ("loudest_cell", "i8"),
     ("loudest", "f8"),  # its evidence
-    ("tolls", "f8", LOCAL_BETS),  # factors
+    ("tolls", "f8", LOCAL_BETS),  # factors on the scan's payoffs, for a context that is restless
 )
 CELL = record(
     ("key", "i8"),
@@ -59,16 +59,27 @@ CELL = record(
     ("mark", "i4"),  # during a replay: 1 + its index among the run's cells
 )
 PAIR = record(
-    ("key", "i8"), ("outcome", "i8"), ("clock", "i8"), ("tracked", "f8", TRACKERS), ("move", "u4"), ("run", "i4"), ("cell", "u4"), ("symbol", "u4")
+    ("key", "i8"),  # its cell's
+    ("outcome", "i8"),
+    ("clock", "i8"),  # its cell's, at its latest visit
+    ("tracked", "f8", TRACKERS),
+    ("move", "u4"),  # the pair that is the same but for the reward's class, which is 0 there
+    ("run", "i4"),  # its visits among the cell's `run`
+    ("cell", "u4"),
+    ("symbol", "u4"),  # where it counts among SYMBOLS
 )
-TALLY = record(("count", "f8"), ("born", "f8"), ("as_move", "f8"))  # the context's age when it first saw the pair; negative if its base knew it
+TALLY = record(
+    ("count", "f8"),
+    ("born", "f8"),  # the context's age when it first saw the pair; negative if its base knew it
+    ("as_move", "f8"),  # the counts of the pairs whose move this is
+)
 ROW = record(
     ("total", "f8"),
     ("squares", "f8"),
     ("move_squares", "f8"),
     ("kinds", "i4"),
     ("moves", "i4"),  # its distinct outcomes, whatever their rewards
-    # The rest follows from those three, and spares the loop its divisions.
+    # The rest follows from those, and spares the loop its divisions.
     ("bucket", "u4"),
     ("scale", "f8"),
     ("floor", "f8"),
@@ -81,7 +92,7 @@ SLOT = record(
     ("age", "f8"),  # steps learned
     ("next_step", "f8"),
     ("habits", "f8", HABITS),
-    ("copy_chances", "f8", HABITS),
+    ("information", "f8", HABITS),  # Fisher's, on each share of copies
     ("symbols", "f8", SYMBOLS),  # how often it has seen each
     ("updates", "i8", BUCKETS),
     ("novel", "f8", BUCKETS * BUCKETS),

@@ -20,6 +20,7 @@ from scd.arrays import Floats, signed, unsigned
 from scd.evidence.log import FLAGS, STEP
 from scd.jit import inlined, lean
 from scd.models.tables.arrays import BUCKETS, NEWCOMERS, Table
+from scd.models.tables.habits import habit_pace
 from scd.models.tables.keys import BY_PLACE, pair_of
 from scd.steps import PROBING
 
@@ -34,8 +35,9 @@ _REPEAT_BUCKETS = np.log2(np.arange(1, 2 ** (BUCKETS - 1) + 1)).astype(np.uint8)
 _FIRST_NOVELTY = 0.5 + 0.5 * _KIND_EDGES
 _CLOSED_AFTER = 40.0  # the exposure after which rows without any escape are more likely closed than merely lucky
 _STALE_AFTER = 128  # steps taken back
-_DOUBTFUL_STEPS = 32
-_NEWCOMER_STEPS = 1024
+_DOUBTFUL_STEPS = 32  # before a change
+_NEWCOMER_STEPS, _NEWCOMER_AGE = 1024, 0.25  # a pair is new for so many steps, or this share of a shorter life
+_YOUNG_UPDATES, _YOUNG_PERIOD, _PERIOD = 1024, 8, 128  # visits between estimates of novelty: at first, and later
 
 
 @inlined
@@ -54,7 +56,7 @@ def chance_of(row: Any, count: float, escape: float, outcomes: int) -> float:
 @inlined
 def is_new(slot: Any, counted: Any, visitors_from: float) -> bool:
     """Whether a context has only just met a pair, if at all. From the age `visitors_from` it has only had visitors."""
-    lately = min(visitors_from - 1, slot.age - min(_NEWCOMER_STEPS, 0.25 * slot.age))
+    lately = min(visitors_from - 1, slot.age - min(_NEWCOMER_STEPS, _NEWCOMER_AGE * slot.age))
     return bool((counted.born >= 0) & ((counted.count == 0) | (counted.born > lately)))
 
 
@@ -96,7 +98,8 @@ def _note_visit(table: Table, owner: int, pair: int, change: int) -> None:
             slot.exposure[row.bucket] += change * row.per_visit
         kinds = unsigned(row.bucket // BUCKETS)
         slot.updates[kinds] += 1
-        if escaped or (slot.updates[kinds] < 1024 and slot.updates[kinds] & 7 == 0) or slot.updates[kinds] & 127 == 0:
+        period = _YOUNG_PERIOD if slot.updates[kinds] < _YOUNG_UPDATES else _PERIOD
+        if escaped or slot.updates[kinds] & (period - 1) == 0:
             refresh_novelty(slot, signed(kinds))
 
 
@@ -152,7 +155,7 @@ def learn(table: Table, owner: int, rows: Floats, start: int, stop: int) -> None
         pair = trained_pair(table, rows, index)
         if pair >= 0:
             surplus = is_new(slot, table.tallies[owner, pair], math.inf) - slot.habits[NEWCOMERS]
-            slot.habits[NEWCOMERS] += surplus * min(1.0, 2 / (slot.age + 1))
+            slot.habits[NEWCOMERS] += surplus * habit_pace(slot)
             teach(table, unsigned(owner), unsigned(pair))
     slot.next_step = rows[stop - 1, STEP] + 1
 

@@ -28,6 +28,10 @@ MOST_PAIRS = 1 << 22
 _MOST_TALLIES = 4 * MOST_PAIRS  # pairs times slots: three contexts at least, beside the replays' scratch
 _VISITS_TO_SETTLE = 30
 _VISITS_TO_STALE = 10
+_CHANGED_MARGIN = 2.0  # nats beyond log(cells), from which a cell is in the region
+_DOUBTED = 1.0  # nats, from which a cell is not inherited
+_VISITS_DISCOUNT = 1.2  # changed cells must have had well over half the visits to make a change more than partial
+_WHOLLY_CHANGED = 0.75  # the share beyond which a region says nothing
 _SHARES = np.array([[0.05], [0.2], [0.4], [0.8], [0.999]])
 
 
@@ -101,18 +105,23 @@ class TableModel(Model):
         cells, mixtures = np.empty(most_cells, np.int64), np.zeros((most_cells, watch.NATS + 1))
         slot = self.slot_of[context]
         found = direct(watch.replay)(self.table, slot, rows, start, is_own, signals, fits, cells, mixtures)
-        return Replay(signals, fits, Parts(cells[:found], mixtures[:found, watch.NATS]), mixtures[:found, : watch.LEARNERS])
+        return Replay(
+            signals, fits, Parts(cells[:found], mixtures[:found, watch.NATS]), mixtures[:found, : watch.LEARNERS]
+        )
 
     def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:
         assert evidence.replay.parts
         cells, nats = evidence.replay.parts.numbers, evidence.by_part
-        changed = np.sort(cells[nats >= min(max(nats.max(initial=0), 1), math.log(len(cells) + 1) + 2)])
+        bar = min(max(nats.max(initial=0), _DOUBTED), math.log(len(cells) + 1) + _CHANGED_MARGIN)
+        changed, visits = np.sort(cells[nats >= bar]), self.table.rows["total"][self.slot_of[context]]
         tempered = np.abs(nats).sum() / (np.abs(evidence.replay.parts.nats).sum() + 1e-9)
-        share = _likeliest_share(nats[:, None] + np.log(watch.LEARNERS * evidence.replay.details) * tempered)
-        visits = self.table.rows["total"][self.slot_of[context]]
-        share = max(share, 0.5 * len(changed) / self.most_changed_cells, visits[changed].sum() / (1.2 * visits.sum() + 1))
-        changed_keys = self.table.cells["key"][changed].tolist() if share <= 0.75 else []
-        doubted = self.table.cells["key"][cells[nats > 1]].tolist()
+        share = max(
+            _likeliest_share(nats[:, None] + np.log(watch.LEARNERS * evidence.replay.details) * tempered),
+            0.5 * len(changed) / self.most_changed_cells,
+            visits[changed].sum() / (_VISITS_DISCOUNT * visits.sum() + 1),
+        )
+        changed_keys = self.table.cells["key"][changed].tolist() if share <= _WHOLLY_CHANGED else []
+        doubted = self.table.cells["key"][cells[nats > _DOUBTED]].tolist()
         return Difference(share, list(map(self.describe, changed_keys)), tuple(changed_keys), tuple(doubted))
 
     def stale(self, region: Region, latest: Floats) -> Region:

@@ -6,8 +6,7 @@ from typing import Any
 
 from scd.evidence.log import DATA
 from scd.models.base import NEVER, Difference, Past, State
-from scd.models.tables.arrays import enlarged
-from scd.models.tables.arrays import CODE_BITS, CODE_MASK
+from scd.models.tables.arrays import CODE_BITS, CODE_MASK, enlarged
 from scd.models.tables.keys import BY_PLACE
 from scd.models.tables.model import TableModel
 from scd.models.tables.views import best_view
@@ -16,6 +15,7 @@ from scd.settings import Settings
 from scd.steps.encoding import Encoder
 
 _TELLING_STEPS = 3  # after the seam
+_SURE_STEPS, _SURE_VISITS = 1024, 64  # a view stands once it rests on so many steps, and so many for each symbol
 
 
 class SequenceModel(TableModel):
@@ -57,7 +57,7 @@ class SequenceModel(TableModel):
         view = best_view(rows, self.view, alphabet, deeper_only=len(self.slot_of) > 1)
         if view != self.view:
             self._refill(view, pasts)
-        if len(rows) >= min(self.keeping.latest, max(1024, 64 * alphabet)):
+        if len(rows) >= min(self.keeping.latest, max(_SURE_STEPS, _SURE_VISITS * alphabet)):
             del self._look_at[context]
             return NEVER
         self._look_at[context] = 2 * len(rows)

@@ -11,6 +11,8 @@ from scd.jit import direct, inlined, lean
 from scd.models.tables.arrays import mix
 from scd.models.tables.keys import BY_PLACE, PLACE, cell_key
 
+_PEAKED, _LOOSE, _FLAT = 0.2, 3.0, 3.0  # prior visits: to a cell, to a cell, and to each outcome
+_FEWEST_EPISODES = 4  # for places to mean anything
 _SMALL_ALPHABET = 16
 _THIN_HANDICAP = 6.0
 _MARGIN = 8.0  # nats
@@ -64,9 +66,9 @@ def _fit_views(rows: Floats, alphabet: int, counters: NDArray[np.int64], fits: F
             symbol, key = signed(rows[index, DATA]), cell_key(view, rows, index) * 2
             visits, count = _count(counters, key, -2), _count(counters, key, 2 * symbol)
             pairs[view] += count == 0
-            peaked *= (count + 0.2 / alphabet) / (visits + 0.2)
-            loose *= (count + 3 / alphabet) / (visits + 3)
-            flat *= (count + 3) / (visits + 3 * alphabet)
+            peaked *= (count + _PEAKED / alphabet) / (visits + _PEAKED)
+            loose *= (count + _LOOSE / alphabet) / (visits + _LOOSE)
+            flat *= (count + _FLAT) / (visits + _FLAT * alphabet)
             if min(peaked, loose, flat) < 1e-200:
                 log_peaked += math.log(peaked)
                 log_loose += math.log(loose)
@@ -74,5 +76,5 @@ def _fit_views(rows: Floats, alphabet: int, counters: NDArray[np.int64], fits: F
                 peaked = loose = flat = 1.0
             episodes += rows[index, PLACE] == 0
         fits[view] = max(log_peaked + math.log(peaked), log_loose + math.log(loose), log_flat + math.log(flat))
-        if view == BY_PLACE and episodes <= 3:
+        if view == BY_PLACE and episodes < _FEWEST_EPISODES:
             fits[view] = -math.inf

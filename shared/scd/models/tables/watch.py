@@ -14,6 +14,8 @@ from scd.models.tables.contexts import seam_length, tally, teach, trains
 from scd.models.tables.keys import pair_of, write_notes
 
 WARM_UP = 48
+"""The stream's first steps, which only teach."""
+_DISPERSION_TOLL = 0.02  # what a cell's scan pays a visit, for each unit by which the slow tracker strays too far
 
 # In a replay, each cell is also learned afresh, by a mixture of learners. Each has a prior worth so many visits, and
 # so many more for each outcome that the context knows. It is spread over equal shares, escapes, and the context itself.
@@ -55,12 +57,16 @@ def watch(table: Table, banks: Records, rows: Floats, start: int, stop: int) -> 
                 if ends_period(row[STEP]):
                     remember(bank)
                     for bet in range(LOCAL_BETS):
-                        head.tolls[bet] = 1 / (1 + bank.toll[FAST + bet] + 0.02 * (bank.dispersion[SLOW] - 1))
+                        head.tolls[bet] = 1 / (
+                            1 + bank.toll[FAST + bet] + _DISPERSION_TOLL * (bank.dispersion[SLOW] - 1)
+                        )
     return stop
 
 
 @inlined
-def _learn_afresh(mixture: Floats, count: int, kinds: int, odds: float, flat: float, escaped: float, fresh: float) -> None:
+def _learn_afresh(
+    mixture: Floats, count: int, kinds: int, odds: float, flat: float, escaped: float, fresh: float
+) -> None:
     total = 0.0
     for learner in range(LEARNERS):
         prior = _PRIORS[learner]
@@ -105,7 +111,9 @@ def replay(
             continue
         cell = table.cells[table.pairs[pair].cell]
         row = table.rows[owner, table.pairs[pair].cell]
-        odds, flat, escaped, fresh = settle(table, unsigned(owner), unsigned(pair), signed(rows[start + offset, STEP]), visitors_from)
+        odds, flat, escaped, fresh = settle(
+            table, unsigned(owner), unsigned(pair), signed(rows[start + offset, STEP]), visitors_from
+        )
         for lane in range(LANES):
             signals[offset, lane] = table.payoffs[lane]
         if is_own:

@@ -1,0 +1,83 @@
+"""What a context does beyond its table: it copies itself, meets new pairs, and favours some symbols for a while.
+
+Real streams do all this without having changed. So a context learns how much it does, and only more is evidence.
+"""
+
+from typing import Any
+
+from scd.arrays import signed, unsigned
+from scd.jit import inlined
+from scd.models.tables.arrays import ECHOED, ECHOES, QUOTED, REPEATS, SYMBOLS, Table, mix
+
+QUOTE_STEPS = 2  # so many echoes in a row make a quotation, which is far likelier to go on
+_MOST_COPIES, _MOST_QUOTES = 0.45, 0.9  # a context that copied without limit would explain any cycle
+_COPY_PRIOR = 60.0  # the information that a share of copies starts with: more is steadier, and slower
+_COPY_DAMPING, _MOST_INFORMATION = 0.25, 25.0  # so that one copy of a rare outcome does not settle the share
+_SHARES_GROWTH = 1 + 1 / 110  # one over the steps for which a symbol is recent
+_SHARES_STAKE = 0.7  # the rest stays on the usual shares
+_HEAVIEST, _LIGHTER = 1e100, 1e-90
+
+
+@inlined
+def habit_pace(slot: Any) -> float:
+    """Step n weighs as n does, so that a context's first steps, in which all is new, fade."""
+    return float(min(1.0, 2 / (slot.age + 1)))
+
+
+@inlined
+def habit_payoff(slot: Any, habit: int, happened: bool, share: float, pace: float) -> float:
+    """For a bet that something happens in this share of the steps, more often than is the context's habit."""
+    usual = min(slot.habits[habit] + 1 / (slot.age + 2), share)
+    slot.habits[habit] += (happened - slot.habits[habit]) * pace
+    return float((share if happened else 1 - share) / (usual if happened else 1 - usual))
+
+
+@inlined
+def shares_payoff(recent: Any, slot: Any, symbol: int) -> float:
+    """For a bet on the symbols' recent shares. Rather than fade every count, each step weighs more than the last."""
+    total, weight = recent[SYMBOLS], recent[SYMBOLS + 1] + 1
+    usual = (slot.symbols[symbol] + 0.5) / (slot.age + 1)
+    payoff = 1 + _SHARES_STAKE * (_SHARES_GROWTH - 1) * (recent[symbol] - total * usual) / (weight * usual)
+    recent[symbol] += weight
+    recent[SYMBOLS], recent[SYMBOLS + 1] = total + weight, weight * _SHARES_GROWTH - 1
+    if weight > _HEAVIEST:
+        for entry in range(SYMBOLS + 2):
+            recent[entry] *= _LIGHTER
+    return float(payoff)
+
+
+@inlined
+def repeat_excess(table: Table, owner: int, cell: Any, pair: int, odds: float) -> float:
+    """What a bet on the cell's last outcome wins, less its stake."""
+    if cell.last_pair < 0 or table.tallies[owner, cell.last_pair].count == 0:
+        return 0.0
+    return float((cell.last_pair == pair) * odds - 1)
+
+
+@inlined
+def echo_excess(table: Table, owner: int, pair: int, odds: float) -> float:
+    """What a bet on the pair that last followed this history wins, less its stake."""
+    head, cell = table.head[0], table.pairs[pair].cell
+    history = mix(head.last_pair << 32 | head.pair_before, (head.replaying * head.epoch << 32) + signed(cell))
+    entry = unsigned(head.replaying * ECHOES + (history & (ECHOES - 1)))
+    last_time, head.echoes[entry] = head.echoes[entry], pair
+    head.pair_before, head.last_pair = head.last_pair, pair
+    head.echoed_run = (head.echoed_run + 1) * (last_time == pair)
+    if table.pairs[last_time].cell != cell or table.tallies[owner, last_time].count == 0:
+        return 0.0
+    return float((last_time == pair) * odds - 1)
+
+
+@inlined
+def learn_copies(slot: Any, echoes: int, repeated: float, echoed: float) -> None:
+    """From each kind of copy's excess over the blend. `echoes` is ECHOED or QUOTED."""
+    _newton_step(slot, REPEATS, repeated, min(_MOST_COPIES, _MOST_QUOTES - slot.habits[QUOTED]))
+    _newton_step(slot, echoes, echoed, _MOST_COPIES if echoes == ECHOED else _MOST_QUOTES - slot.habits[REPEATS])
+
+
+@inlined
+def _newton_step(slot: Any, habit: int, slope: float, most: float) -> None:
+    slope /= 1 + _COPY_DAMPING * max(slope, 0.0)
+    slot.information[habit] += min(slope * slope, _MOST_INFORMATION)
+    share = slot.habits[habit] + slope / (slot.information[habit] + _COPY_PRIOR)
+    slot.habits[habit] = min(max(share, 0.0), most)
