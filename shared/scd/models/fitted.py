@@ -15,6 +15,7 @@ from scd.steps.encoding import Encoder
 Fit = TypeVar("Fit")
 
 _KEPT_FITS = 2  # so that a change which the latest one has learned can be taken back
+_STUDIES = 16  # at most, while a context's steps double
 
 
 @kept
@@ -70,7 +71,11 @@ class FittedModel(Model, Generic[Fit]):
     def replay(self, context: int, rows: Floats, start: int, stop: int) -> Replay:
         if (fit := self.fit_of(context)) is None:
             return silence(self.signals, stop - start)
-        return self.assess(fit, rows, start, stop, self._first_row(context, rows) if self.goes_on(context, rows[start]) else start)
+        return self.assess(fit, rows, start, stop, self.past_from(context, rows, start))
+
+    def past_from(self, context: int, rows: Floats, start: int) -> int:
+        """The first row that a context may take for the past of a run that it replays."""
+        return self._first_row(context, rows) if self.goes_on(context, rows[start]) else start
 
     def goes_on(self, context: int, row: Floats) -> bool:
         """Whether a step came straight after the context's own."""
@@ -110,7 +115,7 @@ class FittedModel(Model, Generic[Fit]):
             past.record.trust(self.experience(fits[-1].fit), self.slack(fits[-1].fit))
         if context == self.active:
             self.armed = bool(fits)
-        return max(lacking, 1 + past.steps // 16)
+        return max(lacking, 1 + past.steps // _STUDIES)
 
     def take_over(self, pasts: Mapping[int, Past]) -> None:
         """Learn contexts that another model has served so far."""
@@ -133,7 +138,8 @@ class FittedModel(Model, Generic[Fit]):
         self._kin.pop(context, None)
         stay = self._stays.pop(context, None)
         if heir is not None:
-            self._fits[heir] = [fitted._replace(steps=0) for fitted in self._fits[heir][-1:]]  # so that it is fitted again
+            # As if the fit rested on nothing, so that it is made again.
+            self._fits[heir] = [fitted._replace(steps=0) for fitted in self._fits[heir][-1:]]
             self._stays[heir] = max(stay or (0, 0), self._stays.get(heir, (0, 0)), key=lambda stay: stay[1])
 
     @property

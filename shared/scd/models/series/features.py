@@ -8,11 +8,10 @@ import numpy as np
 from scd.arrays import Floats, Records, Singles, quick_log, single, unsigned
 from scd.evidence.log import STEP
 from scd.jit import inlined, lean
-from scd.models.series.fit import BASELINES, BINS, LEAP_LAGS, ORDER
+from scd.models.series.fit import BASELINES, BINS, CLIP, LEAP_LAGS, ORDER
 
 
 class Feature(NamedTuple):
-    kind: str
     largest: float
     """How far it can lie from its mean."""
     mean: float = 0.0
@@ -21,41 +20,47 @@ class Feature(NamedTuple):
 
 
 FEATURES = (
-    Feature("level", 3, 0, 1),  # the innovation
-    Feature("spread", 8, 0.995, 1.9),  # its square, which shows growth
-    Feature("spread", 0.63, 0.631, 0.118),  # its size up to 1, which shows shrinking
-    *[Feature("shape", 1.5, 0, 0.185)] * 3,  # its products with those of _LAGS steps ago
-    Feature("shape", 2, 0.06, 0.06),  # how rare such a reading is
-    Feature("level", 1),  # whether it is far from all that the context has shown, or from those just before it
-    Feature("missing", 1),
-    Feature("relation", 8, 0.995, 1.9),  # the square of what the partner's innovation leaves unexplained
-    Feature("relation", 1.5, 0, 0.185),  # the innovation's product with those of all other channels
+    Feature(3, 0, 1),  # the innovation
+    Feature(8, 0.995, 1.9),  # its square, which shows growth
+    Feature(0.63, 0.631, 0.118),  # its size up to 1, which shows shrinking
+    *[Feature(1.5, 0, 0.185)] * 3,  # its products with those of _LAGS steps ago
+    Feature(2, 0.06, 0.06),  # how rare such a reading is
+    Feature(1),  # whether it is far from all that the context has shown, or from those just before it
+    Feature(1),  # whether it is missing
+    Feature(8, 0.995, 1.9),  # the square of what the partner's innovation leaves unexplained
+    Feature(1.5, 0, 0.185),  # the innovation's product with those of all other channels
 )
 LEVEL, GROWTH, SHRINKING, LAGGED, _, _, RARITY, FAR, MISSING, UNEXPLAINED, TOGETHER = range(len(FEATURES))
 ALONE = UNEXPLAINED
 """So many features need no other channel."""
 
 _LAGS = (1, 2, 4)
-PAST = _LAGS[-1] + ORDER + BASELINES[-1][0] * BASELINES[-1][1]
+PAST = 1 + _LAGS[-1] + ORDER + BASELINES[-1][0] * BASELINES[-1][1]
 """How many earlier steps a feature can depend on."""
-_CLIP, _PAIR_CLIP = 3.0, 0.5
+_PAIR_CLIP = 0.5
 _FAR_COST = 6.0  # nats
 _USUAL_LOSS = 0.5  # of an innovation
+_RAREST = 2.0  # nats
+_SIDE_WEIGHT = 0.5  # in the log-likelihood, of rarity and of the partner, which tell much of what the innovation does
+_HEADING = 0.25  # mean innovation, in units of noise, of a wandering channel that is on its way elsewhere
+_HUGE = 1e9  # its square is still safe in single precision
 
 
 class Work(NamedTuple):
-    """Each has an entry for PAST steps and then for those in hand. The first two have a row of them for each channel."""
+    """Each has entries for PAST steps and then for those in hand. The first two have a row for each channel."""
 
     distances: Floats
     innovations: Floats
     steady: Floats
+    tame: Floats
+    """Distances, with NaN for a single wild reading: it says nothing of those after it."""
     unbroken: Floats
     """How many of the context's steps came straight before."""
 
 
 def work_for(channels: int, steps: int) -> Work:
-    room = np.empty((2 * channels + 2, PAST + steps))
-    return Work(room[:channels], room[channels:-2], room[-2], room[-1])
+    room = np.empty((2 * channels + 3, PAST + steps))
+    return Work(room[:channels], room[channels:-3], room[-3], room[-2], room[-1])
 
 
 @inlined
@@ -71,37 +76,43 @@ def _earlier(values: Floats, at: int, lag: int, unbroken: float) -> float:
 @lean
 def _innovate(fit: Any, rows: Floats, column: int, first_row: int, work: Work, channel: int) -> None:
     """Fill in a channel's distances from its line, and its innovations in units of its noise."""
-    distances, innovations, steady, unbroken = work.distances[channel], work.innovations[channel], work.steady, work.unbroken
+    distances, innovations = work.distances[channel], work.innovations[channel]
+    steady, tame, unbroken = work.steady, work.tame, work.unbroken
     first_steady = PAST - _LAGS[-1] - fit.order
-    first = first_steady - (max(fit.averaged * fit.stride, LEAP_LAGS[-1]) if fit.averaged else 0)
+    first = first_steady - 1 - (max(fit.averaged * fit.stride, LEAP_LAGS[-1]) if fit.averaged else 0)
     for at in range(first, len(steady)):
         distances[at] = math.nan
         if unbroken[at] >= 0:
             row = rows[unsigned(first_row + at)]
             ahead = row[STEP] - fit.step
             distances[at] = row[unsigned(column)] - fit.level - fit.slope * ahead * (ahead < fit.horizon)
+    wild = fit.high - fit.low + fit.margin
+    for at in range(first + 1, len(steady) - 1):
+        rise, fall = distances[at] - distances[at - 1], distances[at] - distances[at + 1]
+        tame[at] = math.nan if (abs(rise) > wild) & (abs(fall) > wild) & (rise * fall > 0) else distances[at]
     for at in range(first_steady, len(steady)):
         total = count = 0.0
         for which in range(fit.averaged):
-            earlier = _earlier(distances, at, 1 + which * fit.stride, unbroken[at])
+            earlier = _earlier(tame, at, 1 + which * fit.stride, unbroken[at])
             total, count = total + (earlier if earlier == earlier else 0), count + (earlier == earlier)
         steady[at] = distances[at] - (total / count if fit.averaged else 0)
     for at in range(PAST - _LAGS[-1], len(steady)):
         innovation = steady[at] - fit.offset
         for lag in range(fit.order):
-            innovation -= fit.weights[lag] * _earlier(steady, at, lag + 1, unbroken[at])
+            is_tame = not math.isnan(_earlier(tame, at, lag + 1, unbroken[at]))
+            innovation -= fit.weights[lag] * steady[unsigned(at - lag - 1)] if is_tame else math.nan
         innovations[at] = innovation / fit.noise
 
 
 @inlined
-def _is_far(fit: Any, distances: Floats, at: int, unbroken: float, is_visitor: bool) -> float:
+def _is_far(fit: Any, distances: Floats, at: int, unbroken: float, in_range: bool) -> float:
     """1 above, -1 below, or 0. A wandering channel is bound to leave its range, but not by a leap."""
     distance = distances[at]
     if fit.averaged:
         nearer = distance - _earlier(distances, at, LEAP_LAGS[0], unbroken)
         further = distance - _earlier(distances, at, LEAP_LAGS[1], unbroken)
         leap = ((nearer > fit.leap) & (further > fit.leap)) - ((nearer < -fit.leap) & (further < -fit.leap))
-        if leap or not is_visitor or abs(fit.offset) > 0.25 * fit.noise:
+        if leap or not in_range or abs(fit.offset) > _HEADING * fit.noise:
             return float(leap)
     return float((distance > fit.high + fit.margin) - (distance < fit.low - fit.margin))
 
@@ -110,7 +121,7 @@ def _is_far(fit: Any, distances: Floats, at: int, unbroken: float, is_visitor: b
 def _loss(innovation: float) -> float:
     """Minus the log-likelihood under Student's t on 4 degrees of freedom."""
     size = abs(innovation)
-    return 2.5 * quick_log(single(1 + size * size / 4)) if size < 1e9 else 5 * math.log(size / 2)
+    return 2.5 * quick_log(single(1 + size * size / 4)) if size < _HUGE else 5 * math.log(size / 2)
 
 
 @lean
@@ -120,7 +131,7 @@ def describe(
     column: int,
     start: int,
     first: int,
-    is_visitor: bool,
+    in_range: bool,
     means: Singles,
     gains: Singles,
     work: Work,
@@ -129,7 +140,7 @@ def describe(
 ) -> None:
     """Fill in the last columns of `scores` with (feature - mean) gain, channel by channel, and add to `fits`.
 
-    The first channel is in `column`. A visitor's steps did not follow the context's own.
+    The first channel is in `column`. With `in_range`, a wandering channel that leaves its range is far.
     """
     count, features, unbroken = len(channels), len(means) // len(channels), -1
     for at in range(len(work.unbroken)):
@@ -141,31 +152,32 @@ def describe(
     for offset in range(len(scores)):
         out, at, total = scores[offset, scores.shape[1] - len(means) :], PAST + offset, 0.0
         for channel in range(count * (features > ALONE)):
-            innovation = _clipped(work.innovations[channel, at], _CLIP)
+            innovation = _clipped(work.innovations[channel, at], CLIP)
             total += innovation if innovation == innovation else 0.0
         for channel in range(count):
             fit, mine, innovations = channels[channel], out[channel * features :], work.innovations[channel]
             raw, distance = innovations[at], work.distances[channel, at]
-            innovation, is_read = _clipped(raw, _CLIP), distance == distance
+            innovation, is_read = _clipped(raw, CLIP), distance == distance
             mine[LEVEL], mine[GROWTH], mine[SHRINKING] = innovation, innovation * innovation, abs(_clipped(raw, 1.0))
             for which in range(len(_LAGS)):
                 earlier = _earlier(innovations, at, _LAGS[which], work.unbroken[at])
                 mine[LAGGED + which] = innovation * _clipped(earlier, _PAIR_CLIP)
             mine[RARITY], mine[FAR], mine[MISSING], loss = math.nan, math.nan, not is_read, -fit.log_unread
             if is_read:
-                mine[FAR] = far = _is_far(fit, work.distances[channel], at, work.unbroken[at], is_visitor)
+                mine[FAR] = far = _is_far(fit, work.distances[channel], at, work.unbroken[at], in_range)
                 loss = (_loss(raw) if raw == raw else _USUAL_LOSS) + fit.log_noise - fit.log_read + _FAR_COST * abs(far)
                 if not fit.averaged:
                     place = BINS * (distance - fit.low) / (fit.high - fit.low) + 1
                     rarity = fit.rarity[unsigned(min(max(place, 0.0), BINS + 1.0))]
-                    mine[RARITY] = min(max(rarity - fit.rare, 0.0), 2.0)
-                    loss += 0.5 * (rarity - fit.usual_rarity)
+                    mine[RARITY] = min(max(rarity - fit.rare, 0.0), _RAREST)
+                    loss += _SIDE_WEIGHT * (rarity - fit.usual_rarity)
             fits[offset] -= loss
             if features > ALONE:
                 alike = fit.correlation
                 left = (raw - alike * work.innovations[fit.partner, at]) / math.sqrt(1 - alike * alike)
-                mine[UNEXPLAINED] = _clipped(left, _CLIP) ** 2 if alike else math.nan
+                mine[UNEXPLAINED] = _clipped(left, CLIP) ** 2 if alike else math.nan
                 mine[TOGETHER] = innovation * _clipped((total - innovation) / math.sqrt(count - 1), _PAIR_CLIP)
-                fits[offset] -= 0.5 * (_loss(left) - _loss(raw) + 0.5 * math.log1p(-alike * alike)) if alike and left == left else 0
+                if alike and left == left:
+                    fits[offset] -= _SIDE_WEIGHT * (_loss(left) - _loss(raw) + 0.5 * math.log1p(-alike * alike))
         for feature in range(len(means)):
             out[feature] = (out[feature] - means[feature]) * gains[feature]

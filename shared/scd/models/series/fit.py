@@ -5,8 +5,9 @@ are left out of every sum.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scd.arrays import Floats, Records, record
+from scd.arrays import Floats, Integers, Records, record
 from scd.models.series.robust import Ranks, deviation, lagged, mean
 
 ORDER = 4
@@ -39,36 +40,64 @@ CHANNEL = record(
     ("partner", "i8"),  # the channel whose innovations are most like its own
     ("correlation", "f8"),
     ("memory", "f8"),  # steps that count as one, about the line
-    ("leaning", "f8"),  # how far a young line may be from the trend that it hints at
     ("smoothness", "f8"),  # and with it
+    ("leaning", "f8"),  # how far a young line may be from the trend that it hints at
 )
 
+_TINY = 1e-300
+_YOUNG = 150  # steps
+_SMOOTHEST = 0.92  # correlation of neighbouring readings. Higher would leave a smooth young context blind
+
+# Trend, in standard errors of the slope
+_HINTED_TREND, _LIKELY_TREND, _SURE_TREND = 1.5, 3.2, 5.0
+_MOST_LEANING = 3.0
+_SAME_TREND = 2.5
+_FEW = 15  # readings, with which a standard error is itself in doubt
+
+# Wandering
 _BLOCKS = 12
 _WANDERING = 0.3  # the share of the variance that the means of so many blocks keep
-_SURE_TREND = 5.0  # standard errors
+_BY_CHANCE = 2.5  # and what noise keeps besides, times a block's length
+_FEWEST_SWINGS = 12  # independent readings in a channel that stays put: about where a unit root is rejected
+_SURE = 2.3  # standard errors of a correlation
+
+# Far readings
 _FAR = 3.0  # deviations
+_MARGIN, _WANDERING_MARGIN = 0.5, 1.25  # of the range
+_LEAP = 2.5  # times the largest so far
+
+# Noise
 _RESOLUTION = 2e-3  # of the spread. Without it, a noiseless signal's rounding errors would be watched as data
-_RARE = 0.1
-_YOUNG = 150
+_PRECISION = 1e-13  # of the level
 _KIN_STEPS = 8  # what the noise of the context before is worth
+_KIN_NOISE = 3.0  # times a context's own, at most
+_LAG_COST, _YOUNG_LAG_COST = 2.0, 100.0  # beyond BIC's; the second is shared among the readings
+
+_RARE = 0.1
+_SMOOTHING = 7.0  # bins, for a single reading
+_RAREST = 1e-3
+
+# A partner
+_LEAST_SHARED, _SHARED_BY_CHANCE = 0.1, 25.0  # of the variance; the second is shared among the readings
+_MOST_ALIKE = 0.995
+CLIP = 3.0
+"""Of innovations, in units of noise."""
 
 
 def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: int) -> Records:
-    """`values` has a row for each channel."""
+    """`values` has a row for each channel. The more surely the stream `drifts`, the closer baselines follow it."""
     channels, ranks = np.zeros(len(values), CHANNEL), Ranks.of(values)
     median, (low, high) = ranks.quantile(0.5), ranks.range()
     reach = (high - low) / 2
     left = np.clip(values - median[:, None], (low - reach - median)[:, None], (high + reach - median)[:, None])
-    centred = left - mean(left)[:, None]
-    alike = np.clip(mean(centred * lagged(centred, 1)) / (mean(centred**2) + 1e-300) - len(steps) ** -0.5, 0, 0.92)
-    channels["smoothness"] = (1 + alike) / (1 - alike)
+    channels["smoothness"] = _smoothness(left)
     if kin is not None and len(steps) < _YOUNG:
         channels["smoothness"] = np.maximum(channels["smoothness"], kin["smoothness"])
     left, wanders = _detrend(left, steps, channels, kin, drifts > 0)
     ranks = Ranks.of(left)
     middle, (low, high) = ranks.quantile(0.5), ranks.range()
     left -= middle[:, None]
-    floor = np.maximum(1e-13 * np.abs(median), 1e-150)
+    floor = np.maximum(_PRECISION * np.abs(median), _TINY**0.5)
     spread = np.maximum(deviation(left), floor)
     channels["level"], channels["low"], channels["high"] = median + middle, low - middle - floor, high - middle + floor
 
@@ -76,31 +105,43 @@ def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: int
     unbroken = np.arange(len(steps)) - np.maximum.accumulate(np.arange(len(steps)) * (np.diff(steps, prepend=0) != 1))
     steady = left.copy()
     if wanders.any():
-        steady[wanders], channels["averaged"][wanders], channels["stride"][wanders] = _unwander(left[wanders], unbroken, drifts)
+        steady[wanders], averaged, stride = _unwander(left[wanders], unbroken, drifts)
+        channels["averaged"][wanders], channels["stride"][wanders] = averaged, stride
         leaps = Ranks.of(np.abs(left - lagged(left, LEAP_LAGS[-1], unbroken)))
-        channels["leap"] = np.where(leaps.counts > LEAP_LAGS[-1], 2.5 * leaps.range()[1] + _FAR * floor, np.inf)
+        channels["leap"] = np.where(leaps.counts > LEAP_LAGS[-1], _LEAP * leaps.range()[1] + _FAR * floor, np.inf)
     innovations = _autoregress(steady / spread[:, None], unbroken, channels) * spread[:, None]
     channels["offset"] = Ranks.of(innovations).quantile(0.5)
     innovations -= channels["offset"][:, None]
     noise = deviation(innovations)
     if kin is not None:
         share = _KIN_STEPS / (_KIN_STEPS + ranks.counts)
-        noise = np.sqrt((1 - share) * noise**2 + share * np.minimum(kin["noise"], 3 * noise) ** 2)
+        noise = np.sqrt((1 - share) * noise**2 + share * np.minimum(kin["noise"], _KIN_NOISE * noise) ** 2)
     channels["noise"] = noise = np.maximum(noise, np.maximum(_RESOLUTION * spread, floor))
-    channels["margin"] = np.maximum((high - low) * np.where(wanders, 1.25, 0.5), _FAR * np.maximum(spread, noise))
+    margin = (high - low) * np.where(wanders, _WANDERING_MARGIN, _MARGIN)
+    channels["margin"] = np.maximum(margin, _FAR * np.maximum(spread, noise))
 
-    read, bins = (ranks.counts + 0.5) / (len(steps) + 1), (channels["high"] - channels["low"]) / BINS
+    read = (ranks.counts + 0.5) / (len(steps) + 1)
     channels["log_noise"], channels["log_read"], channels["log_unread"] = np.log([noise, read, 1 - read])
-    channels["rarity"] = _rarities((left - channels["low"][:, None]) / bins[:, None], ranks.counts)
-    channels["usual_rarity"] = (channels["rarity"] * np.exp(-channels["rarity"])).sum(axis=1)
-    rarest = np.sort(channels["rarity"], axis=1)[:, ::-1]
-    channels["rare"] = rarest[np.arange(len(values)), (np.exp(-rarest).cumsum(axis=1) > _RARE).argmax(axis=1)]
+    _tally(left, ranks.counts, channels)
     if len(values) > 1:
-        _pair(np.nan_to_num(np.clip(innovations / noise[:, None], -3, 3)), channels)
+        _pair(np.nan_to_num(np.clip(innovations / noise[:, None], -CLIP, CLIP)), channels)
     return channels
 
 
-def _detrend(values: Floats, steps: Floats, channels: Records, kin: Records | None, drifts: bool) -> tuple[Floats, Records]:
+def _smoothness(values: Floats) -> Floats:
+    centred = values - mean(values)[:, None]
+    alike = mean(centred * lagged(centred, 1)) / (mean(centred**2) + _TINY)
+    return _memory(np.clip(alike - values.shape[1] ** -0.5, 0, _SMOOTHEST))
+
+
+def _memory(alike: Floats) -> Floats:
+    """How many steps of an AR(1) count as one."""
+    return (1 + alike) / (1 - alike)
+
+
+def _detrend(
+    values: Floats, steps: Floats, channels: Records, kin: Records | None, drifts: bool
+) -> tuple[Floats, NDArray[np.bool_]]:
     """What each channel's slope leaves, and whether that wanders."""
     counts, middle = np.count_nonzero(values == values, axis=1) + 1e-9, steps.mean()
     times = np.where(values == values, steps - middle, np.nan)
@@ -108,25 +149,34 @@ def _detrend(values: Floats, steps: Floats, channels: Records, kin: Records | No
     span = mean(centred_times**2) + 1e-9
     slope = mean(centred_times * centred) / span
     left = centred - slope[:, None] * centred_times
-    variance, block = mean(left * left) + 1e-300, max(1, len(steps) // _BLOCKS)
-    blocks = mean(left[:, len(steps) % block :].reshape(-1, block)).reshape(len(values), -1)
-    kept = mean(blocks * blocks) / variance
-    alike = np.clip(mean(left * lagged(left, 1)) / variance, 0, 0.99)
-    channels["memory"] = memory = np.maximum((1 + alike) / (1 - alike), (kept * block - 1) / (1 - np.minimum(kept, 0.9)))
-    wanders = drifts | ((kept > _WANDERING + 2.5 / block) | (memory > counts / 6)) & (alike * alike * counts > 9)
+    variance = mean(left * left) + _TINY
+    channels["memory"], wanders = _persistence(left, variance, counts)
+    wanders = wanders | drifts
 
     # A young context has to act on a slope sooner, since it looks further ahead for its age.
-    per_error = np.sqrt(counts * span / memory) / np.sqrt(variance)
-    certainty = np.abs(slope) * per_error
-    channels["leaning"] = np.where((certainty > 1.5) & (counts < _YOUNG), np.minimum(certainty, 3) ** 2, 0)
-    as_before = 0 if kin is None else np.where(np.abs(slope - kin["slope"]) * per_error < 2.5, kin["slope"], 0)
-    slope = ~wanders * np.where(certainty > np.minimum(_SURE_TREND, 3.2 + counts / 150 + 15 / counts), slope, as_before)
+    per_error = np.sqrt(counts * span / channels["memory"]) / np.sqrt(variance)
+    certainty, needed = np.abs(slope) * per_error, _LIKELY_TREND + counts / _YOUNG + _FEW / counts
+    leans = (certainty > _HINTED_TREND) & (counts < _YOUNG)
+    channels["leaning"] = np.where(leans, np.minimum(certainty, _MOST_LEANING) ** 2, 0)
+    as_before = 0 if kin is None else np.where(np.abs(slope - kin["slope"]) * per_error < _SAME_TREND, kin["slope"], 0)
+    slope = ~wanders * np.where(certainty > np.minimum(_SURE_TREND, needed), slope, as_before)
     channels["slope"], channels["step"] = slope, middle
     channels["horizon"] = np.where(certainty > _SURE_TREND, np.inf, steps[-1] - middle + 2 * len(steps))
     return values - slope[:, None] * times, wanders
 
 
-def _unwander(values: Floats, unbroken: Floats, drifts: int) -> tuple[Floats, Floats, Floats]:
+def _persistence(centred: Floats, variance: Floats, counts: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """How many steps count as one, by neighbours or by the means of blocks; and whether so many that it wanders."""
+    block = max(1, centred.shape[1] // _BLOCKS)
+    blocks = mean(centred[:, centred.shape[1] % block :].reshape(-1, block)).reshape(len(centred), -1)
+    kept = mean(blocks * blocks) / variance
+    alike = np.clip(mean(centred * lagged(centred, 1)) / variance, 0, 0.99)
+    memory = np.maximum(_memory(alike), (kept * block - 1) / (1 - np.minimum(kept, 0.9)))
+    is_slow = (kept > _WANDERING + _BY_CHANCE / block) | (memory > counts / _FEWEST_SWINGS)
+    return memory, is_slow & (alike * alike * counts > _SURE**2)
+
+
+def _unwander(values: Floats, unbroken: Integers, drifts: int) -> tuple[Floats, Floats, Floats]:
     """What the baseline that follows each channel best leaves, and that baseline."""
     left = []
     for averaged, stride in BASELINES[: max(1, len(BASELINES) - drifts)]:
@@ -136,7 +186,7 @@ def _unwander(values: Floats, unbroken: Floats, drifts: int) -> tuple[Floats, Fl
     return np.array(left)[best, np.arange(len(values))], *np.array(BASELINES)[best].T
 
 
-def _autoregress(values: Floats, unbroken: Floats, channels: Records) -> Floats:
+def _autoregress(values: Floats, unbroken: Integers, channels: Records) -> Floats:
     """Least squares, of the order that BIC picks. Returns the innovations."""
     design = np.stack([lagged(values, lag, unbroken) for lag in (*range(1, ORDER + 1), 0)], axis=1)
     whole = ~np.isnan(design.sum(axis=1))
@@ -146,7 +196,8 @@ def _autoregress(values: Floats, unbroken: Floats, channels: Records) -> Floats:
     # The Cholesky factor's last row says how much each further lag explains.
     explained = np.linalg.cholesky(products)[:, -1] ** 2
     unexplained = explained[:, ::-1].cumsum(axis=1)[:, ::-1]
-    costs = counts[:, None] * np.log(unexplained) + np.arange(ORDER + 1) * (np.log(counts) + 2 + 100 / counts)[:, None]
+    lag_cost = np.log(counts) + _LAG_COST + _YOUNG_LAG_COST / counts
+    costs = counts[:, None] * np.log(unexplained) + np.arange(ORDER + 1) * lag_cost[:, None]
     channels["order"] = orders = costs.argmin(axis=1)
     used = np.arange(ORDER) < orders[:, None]
     system = np.where(used[:, None] & used[:, :, None], products[:, :-1, :-1], np.eye(ORDER))
@@ -154,14 +205,19 @@ def _autoregress(values: Floats, unbroken: Floats, channels: Records) -> Floats:
     return np.asarray(values - (weights[:, :, None] * np.where(used[:, :, None], design[:, :-1], 0)).sum(axis=1))
 
 
-def _rarities(places: Floats, counts: Floats) -> Floats:
-    """A histogram, smoothed the more, the fewer readings it has."""
+def _tally(values: Floats, counts: Integers, channels: Records) -> None:
+    """Fill in the rarities, from a histogram that is smoothed the more, the fewer readings it has."""
+    places = (values - channels["low"][:, None]) / ((channels["high"] - channels["low"]) / BINS)[:, None]
     bins = np.nan_to_num(np.clip(np.floor(places) + 1, 0, BINS + 1), nan=BINS + 2).astype(int)
     bins += (BINS + 3) * np.arange(len(places))[:, None]
     tallies = np.bincount(bins.ravel(), minlength=(BINS + 3) * len(places)).reshape(len(places), -1)[:, :-1]
     apart = np.subtract.outer(np.arange(BINS + 2), np.arange(BINS + 2))
-    smoothing = np.exp(-0.5 * (apart * places.shape[1] ** 0.3 / 7) ** 2)
-    return np.asarray(-np.log((tallies @ (smoothing / smoothing.sum(axis=1, keepdims=True)) + 0.5) / (counts[:, None] + 13) + 1e-3))
+    smoothing = np.exp(-0.5 * (apart * places.shape[1] ** 0.3 / _SMOOTHING) ** 2)
+    smoothed = tallies @ (smoothing / smoothing.sum(axis=1, keepdims=True))
+    shares = (smoothed + 0.5) / (counts[:, None] + 0.5 * (BINS + 2)) + _RAREST
+    channels["rarity"], channels["usual_rarity"] = -np.log(shares), -(shares * np.log(shares)).sum(axis=1)
+    rarest = np.sort(shares, axis=1)
+    channels["rare"] = -np.log(rarest[np.arange(len(values)), (rarest.cumsum(axis=1) > _RARE).argmax(axis=1)])
 
 
 def _pair(innovations: Floats, channels: Records) -> None:
@@ -171,4 +227,5 @@ def _pair(innovations: Floats, channels: Records) -> None:
     np.fill_diagonal(correlations, 0)
     channels["partner"] = partners = np.abs(correlations).argmax(axis=1)
     strongest = correlations[np.arange(len(channels)), partners]
-    channels["correlation"] = np.where(strongest**2 > 0.1 + 25 / innovations.shape[1], strongest.clip(-0.995, 0.995), 0)
+    is_related = strongest**2 > _LEAST_SHARED + _SHARED_BY_CHANCE / innovations.shape[1]
+    channels["correlation"] = np.where(is_related, strongest.clip(-_MOST_ALIKE, _MOST_ALIKE), 0)

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scd.arrays import Floats, Records, Singles
+from scd.arrays import Floats, Integers, Records, Singles
 from scd.evidence.log import DATA, STEP
 from scd.evidence.record import Signals
 from scd.evidence.samples import Keeping
 from scd.jit import direct
 from scd.limits import MAX_CONTEXTS
-from scd.models.base import Difference, Evidence, Past, Replay
+from scd.models.base import Difference, Evidence, Past, Replay, silence
 from scd.models.fitted import FittedModel
 from scd.models.series import features
-from scd.models.series.features import ALONE, FAR, FEATURES, LEVEL, RARITY, work_for
+from scd.models.series.features import ALONE, FAR, FEATURES, RARITY, work_for
 from scd.models.series.fit import fit_channels
 from scd.models.series.robust import mean
 from scd.models.series.scanner import LENGTH, Scanner, shape_difference
@@ -22,15 +22,25 @@ from scd.saving.snapshot import kept
 from scd.settings import Settings
 from scd.steps.encoding import Encoder
 
-import os
-T = [float(x) for x in os.environ.get("ST", "16 3.5 1 2.5 1 0.8").split()]
 _STORED_CHANNELS = 4096  # of all contexts together
-_STORED_READINGS = 1 << 16
-_STREAK = 3
+_STORED_READINGS = 1 << 16  # of one context
+
+# Scores
 _NORMAL_STEPS = 16  # what the features of Gaussian noise are worth, beside a context's own
-_LARGEST_SCORE = T[1]
-_CHANGED = 2.0  # nats
-_DECISIVE = 8.0  # a score's distance from 0 in standard errors, beyond which the costly test of shapes adds nothing
+_GROWN = 200  # steps from which it goes by its own alone
+_LARGEST_SCORE = 3.5  # higher finds stark changes sooner, and takes a few wild readings for one
+_PHASE = 300  # steps in which a smooth signal may have shown only one phase of a cycle
+_FAR_DOUBT, _MOVING_FAR_DOUBT = 0.4, 1.5  # a range is learned sooner than a mean, unless its baseline moves
+
+# Drift
+_STREAK = 3  # new contexts in a row, with no leap between them
+_EDGE = 8  # readings that are compared on either side of a change
+_NO_LEAP = 0.8  # of the margin
+
+# Verdicts
+_CHANGED = 2.0  # nats by which a channel is in the region
+_DECISIVE = 20.0  # standard errors of a score, beyond which the costly test of shapes adds nothing
+_SHAPE_STEPS = 256  # with fewer of a stay's own, shapes are compared with earlier stays' too
 
 
 @kept
@@ -44,9 +54,17 @@ class Fit(NamedTuple):
     """The latest."""
 
 
+@kept
+class Scan(NamedTuple):
+    step: int
+    """From which it holds."""
+    nats: Floats
+    cuts: Integers
+    """These two have an entry for each channel."""
+
+
 class SeriesModel(FittedModel[Fit]):
     memory = LENGTH
-    _judging = False
     fewest, fewest_with_kin = 15, 3
     shortest = 3
 
@@ -62,86 +80,103 @@ class SeriesModel(FittedModel[Fit]):
         self._scanner = Scanner(width)
         self._scanned = 0
         """The first step that the scanner has not had. It may be ahead of the record, after an alarm."""
-        self._scans: list[tuple[int, Floats, Floats]] = []
-        """The latest: from which step each holds, each channel's nats, and the step of each channel's cut."""
+        self._scans: list[Scan] = []
+        """The latest."""
 
     def _readings(self, rows: Floats) -> Floats:
         return rows[:, DATA : DATA + self._width]
 
     def fit(self, rows: Floats, earlier: Fit | None, kin: Fit | None) -> Fit:
         rows, known = rows[-self.keeping.latest :], earlier or kin
-        streak = len(self._streak) * (len(rows) < LENGTH)
-        channels = fit_channels(self._readings(rows).T.copy(), rows[:, STEP], known and known.channels, max(0, 1 + streak - _STREAK))
+        drifts = max(0, 1 + len(self._streak) - _STREAK) if len(rows) < LENGTH else 0
+        channels = fit_channels(self._readings(rows).T.copy(), rows[:, STEP], known and known.channels, drifts)
         zeros = np.zeros(self.signals.scores, np.float32)
         unscaled = Fit(channels, zeros, zeros + 1, len(rows), self._readings(rows[-LENGTH // 2 :]).copy())
-        found = self.assess(unscaled, rows, 0, len(rows), 0).signals[:, self.signals.first_score :]
+        means, gains = self._scaling(self.assess(unscaled, rows, 0, len(rows), 0).signals)
+        return unscaled._replace(means=means.astype(np.float32), gains=gains.astype(np.float32))
+
+    def _scaling(self, signals: Singles) -> tuple[Floats, Floats]:
+        """What gives each feature a mean of 0 and a variance of 1 at most."""
+        found = signals[:, self.signals.first_score :]
         counts, found = np.count_nonzero(found == found, axis=0) + _NORMAL_STEPS, np.nan_to_num(found)
-        largest, normal_means, normal_variances = np.tile(np.array([f[1:] for f in FEATURES[: self._features]]).T, self._width)
-        share = np.where(counts < 200, _NORMAL_STEPS / counts, 0)
+        normal = np.array(FEATURES[: self._features])
+        largest, normal_means, normal_variances = np.tile(normal.T, self._width)
+        share = np.where(counts < _GROWN, _NORMAL_STEPS / counts, 0)
         per_step = (1 - share) / np.maximum(counts - _NORMAL_STEPS, 1)
         means = found.sum(axis=0, dtype=float) * per_step + share * normal_means
         squares = np.einsum("ij,ij->j", found, found) * per_step + share * (normal_variances + normal_means**2)
-        gains = 1 / np.sqrt(np.maximum(squares - means**2, (largest / _LARGEST_SCORE) ** 2))
-        return unscaled._replace(means=means.astype(np.float32), gains=gains.astype(np.float32))
+        return means, 1 / np.sqrt(np.maximum(squares - means**2, (largest / _LARGEST_SCORE) ** 2))
 
     def learn(self, context: int, rows: Floats, start: int, stop: int) -> None:
         if (kin := self._kin.get(context)) and not self.goes_on(context, rows[start]) and start:
-            after, before = (mean(self._readings(part).T) for part in (rows[start:stop][:8], rows[:start][-8:]))
-            step = int(rows[start, STEP])
-            is_near = (np.abs(after - before) < T[5] * np.maximum(kin.channels["margin"], kin.channels["noise"])).all()
-            goes_on = is_near and kin.steps < LENGTH
-            self._streak = [*(earlier for earlier in self._streak[-2 * _STREAK :] if earlier < step and goes_on), *[step] * bool(is_near)]
+            self._note_change(kin, rows[:start], rows[start:stop])
         super().learn(context, rows, start, stop)
 
+    def _note_change(self, kin: Fit, before: Floats, after: Floats) -> None:
+        """Lengthen the streak, begin another, or end it."""
+        jump = mean(self._readings(after[:_EDGE]).T) - mean(self._readings(before[-_EDGE:]).T)
+        step, margin = int(after[0, STEP]), np.maximum(kin.channels["margin"], kin.channels["noise"])
+        if (np.abs(jump) < _NO_LEAP * margin).all():
+            earlier = self._streak[-2 * _STREAK :] if kin.steps < LENGTH else []
+            self._streak = [*(start for start in earlier if start < step), step]
+        else:
+            self._streak = []
+
     def experience(self, fit: Fit) -> Floats:
-        # A smooth signal may so far have shown only one phase of a cycle.
-        youth = 1 + (fit.channels["smoothness"] - 1) * T[2] / (1 + (fit.steps / 300) ** 2)
+        channels = fit.channels
+        youth = 1 + (channels["smoothness"] - 1) / (1 + (fit.steps / _PHASE) ** 2)
         memory = np.repeat(youth, self._features).reshape(self._width, -1)
-        memory[:, RARITY] = np.maximum(youth, fit.channels["memory"])
-        memory += fit.channels["leaning"][:, None]
-        memory[:, FAR] *= np.where((fit.channels["slope"] != 0) | (fit.channels["averaged"] > 0), 1.5, 0.4)
+        memory[:, RARITY] = np.maximum(youth, channels["memory"])
+        memory += channels["leaning"][:, None]
+        moves = (channels["slope"] != 0) | (channels["averaged"] > 0)
+        memory[:, FAR] *= np.where(moves, _MOVING_FAR_DOUBT, _FAR_DOUBT)
         return np.asarray(fit.steps / memory.ravel())
 
     def refit_after(self, fit: Fit, steps: int) -> int:
         return max(2, steps // 3)
 
-    def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int) -> Replay:
+    def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int, *, in_range: bool = False) -> Replay:
+        """With `in_range`, even a wandering channel is expected to be where it has been."""
         signals, fits = np.zeros((stop - start, self.signals.width), np.float32), np.zeros(stop - start)
-        work = work_for(self._width, stop - start)
-        direct(features.describe)(fit.channels, rows, DATA, start, first, self._judging, fit.means, fit.gains, work, signals, fits)
+        describe, work = direct(features.describe), work_for(self._width, stop - start)
+        describe(fit.channels, rows, DATA, start, first, in_range, fit.means, fit.gains, work, signals, fits)
         return Replay(signals, fits)
 
     def predict(self, rows: Floats, start: int, stop: int) -> Singles:
         signals, step = super().predict(rows, start, stop), int(rows[start, STEP])
         self._scanned = max(self._scanned, step)
         if (ahead := self._scanned - step) < stop - start:
-            self._scans = [scan for scan in self._scans[:-1] if scan[0] > step - LENGTH // 8] + self._scans[-1:]
-            scans = zip(*self._scanner.take(self._readings(rows[start + ahead : stop])), strict=True)
-            self._scans += [(at - 1, nats, at - ages) for after, nats, ages in scans if (at := self._scanned + after)]
-            self._scanned = step + stop - start
-        for at, nats, _ in self._scans:
-            signals[max(at - step, 0) :, : self._width] = nats
+            self._scan(self._readings(rows[start + ahead : stop]), step)
+        for scan in self._scans:
+            signals[max(scan.step - step, 0) :, : self._width] = scan.nats
         return signals
+
+    def _scan(self, readings: Floats, now: int) -> None:
+        self._scans = [scan for scan in self._scans[:-1] if scan.step > now - LENGTH // 8] + self._scans[-1:]
+        for after, nats, ages in zip(*self._scanner.take(readings), strict=True):
+            self._scans.append(Scan(self._scanned + after - 1, nats, self._scanned + after - ages))
+        self._scanned += len(readings)
 
     def onset(self, signal: int, rows: Floats, earliest: int, stop: int) -> int | None:
         if signal >= self._width:
             return None
-        return int(next(cuts[signal] for at, _, cuts in reversed(self._scans) if at <= rows[stop - 1, STEP]) - rows[0, STEP])
+        latest = next(scan for scan in reversed(self._scans) if scan.step <= rows[stop - 1, STEP])
+        return int(latest.cuts[signal] - rows[0, STEP])
 
     def replay(self, context: int, rows: Floats, start: int, stop: int) -> Replay:
-        self._judging = True
-        replay = super().replay(context, rows, start, stop)
-        self._judging = False
-        if fit := self.fit_of(context):
-            scores = np.nan_to_num(replay.signals[:, self.signals.first_score :]).sum(axis=0).reshape(self._width, -1)
-            in_doubt = np.flatnonzero(np.abs(scores).max(axis=1) < _DECISIVE * T[3] * (stop - start) ** 0.5)
-            earlier = fit.readings
-            if self.goes_on(context, rows[start]):
-                earlier = self._readings(rows[max(self._first_row(context, rows), start - LENGTH) : start])
-                earlier = np.concatenate([fit.readings, earlier]) if len(earlier) < min(fit.steps, 512) // 2 else earlier
-            nats = shape_difference(earlier, self._readings(rows[start : min(stop, start + LENGTH)]), in_doubt)
-            replay.signals[-1, in_doubt] = nats
-            replay.fits[-1] -= T[4] * nats.sum()
+        if (fit := self.fit_of(context)) is None:
+            return silence(self.signals, stop - start)
+        first = self.past_from(context, rows, start)
+        replay = self.assess(fit, rows, start, stop, first, in_range=True)
+        scores = np.nansum(replay.signals[:, self.signals.first_score :], axis=0).reshape(self._width, -1)
+        in_doubt = np.flatnonzero(np.abs(scores).max(axis=1) < _DECISIVE * (stop - start) ** 0.5)
+        earlier = fit.readings
+        if self.goes_on(context, rows[start]):
+            own = self._readings(rows[max(first, start - LENGTH) : start])
+            earlier = np.concatenate([earlier, own]) if len(own) < min(fit.steps // 2, _SHAPE_STEPS) else own
+        nats = shape_difference(earlier, self._readings(rows[start : min(stop, start + LENGTH)]), in_doubt)
+        replay.signals[-1, in_doubt] = nats
+        replay.fits[-1] -= nats.sum()
         return replay
 
     def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:

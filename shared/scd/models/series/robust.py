@@ -7,6 +7,7 @@ import numpy as np
 from scd.arrays import Floats, Integers
 
 _QUANTILE, _NORMAL_QUANTILE = 0.8, 1.2816
+_WILD_ONE_IN, _MOST_WILD_ONE_IN = 400, 8
 
 
 class Ranks(NamedTuple):
@@ -22,14 +23,14 @@ class Ranks(NamedTuple):
 
     def range(self) -> tuple[Floats, Floats]:
         """Without the wildest few."""
-        wild = np.minimum(1 + self.counts // 400, self.counts // 8)
+        wild = np.minimum(1 + self.counts // _WILD_ONE_IN, self.counts // _MOST_WILD_ONE_IN)
         return self._at(wild), self._at(self.counts - 1 - wild)
 
     def _at(self, places: Integers) -> Floats:
         return np.where(self.counts, self.ordered[np.arange(len(places)), places], 0)
 
 
-def lagged(values: Floats, lag: int, unbroken: Floats | None = None) -> Floats:
+def lagged(values: Floats, lag: int, unbroken: Integers | None = None) -> Floats:
     """`unbroken` says how many steps came straight before each."""
     earlier = np.full_like(values, np.nan)
     earlier[:, lag:] = values[:, : max(0, values.shape[1] - lag)]

@@ -18,7 +18,7 @@ LEAST_NODES = 4
 """On either side of a cut."""
 
 _SLIDE = 512  # readings dropped when the tape is full
-_LOOK_EVERY = 4 * EVERY
+_LOOK_EVERY = 4 * EVERY  # whether a young channel has shapes
 _YOUTH = 200.0  # so few readings may be only one phase of a cycle
 _DEPENDENCE = 16.0  # chi-squared, on 4 degrees of freedom
 _NO_PULSES = 0.75  # mean size over standard deviation, which is 0.80 for Gaussian noise
@@ -47,8 +47,8 @@ class Scanner:
         """For each scan that falls due: after how many readings, each channel's nats, and the ages of their cuts."""
         after = np.arange(-int(self._cursor[0]) % EVERY or EVERY, len(readings) + 1, EVERY)
         nats, ages = np.zeros((len(after), len(self._tape))), np.zeros((len(after), len(self._tape)), np.int64)
-        work = np.empty((4, LENGTH + 128))
-        direct(_take)(self._tape, self._graph, self._linked, self._cursor, np.ascontiguousarray(readings), nats, ages, work)
+        readings, work = np.ascontiguousarray(readings), shapes.scratch_for(LENGTH)
+        direct(_take)(self._tape, self._graph, self._linked, self._cursor, readings, nats, ages, work)
         return after, nats, ages
 
 
@@ -59,7 +59,7 @@ def shape_difference(earlier: Floats, later: Floats, channels: NDArray[np.intp])
     if len(channels) and min(cut, nodes - cut) >= LEAST_NODES:
         tape = np.zeros((len(channels), len(earlier) + len(later)))
         direct(_append)(tape, np.zeros(2, np.int64), np.concatenate([earlier, later])[:, channels].copy())
-        direct(_cut_each)(tape, shapes.empty_graph(1, tape.shape[1]), cut, nats, np.empty((4, tape.shape[1] + 128)))
+        direct(_cut_each)(tape, shapes.empty_graph(1, tape.shape[1]), cut, nats, shapes.scratch_for(tape.shape[1]))
     return nats
 
 
@@ -102,16 +102,23 @@ def _cut_each(tape: Floats, graph: Graph, cut: int, nats: Floats, work: Floats) 
 
 @lean
 def _take(
-    tape: Floats, graph: Graph, linked: Integers, cursor: Integers, readings: Floats, nats: Floats, ages: Integers, work: Floats
+    tape: Floats,
+    graph: Graph,
+    linked: Integers,
+    cursor: Integers,
+    readings: Floats,
+    nats: Floats,
+    ages: Integers,
+    work: Floats,
 ) -> None:
     taken = 0
     for scan in range(len(nats)):
         count = EVERY - cursor[0] % EVERY
         _append(tape, cursor, readings[taken : taken + count])
         taken, size, nodes = taken + count, cursor[0], cursor[0] // NODE
+        looks = size % (_LOOK_EVERY if size < _SLIDE else _SLIDE) == 0 or size - cursor[1] < _LOOK_EVERY
         for channel in range(len(tape)):
             values = tape[channel]
-            looks = (size % _LOOK_EVERY == 0 and size < _SLIDE) or size % _SLIDE == 0 or size - cursor[1] < 4 * EVERY
             if _has_shapes(values[max(0, size - _SLIDE) : size]) if looks and not linked[channel] else linked[channel]:
                 for node in range(linked[channel], nodes):
                     link(graph, channel, values, node, work)

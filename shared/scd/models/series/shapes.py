@@ -56,6 +56,10 @@ def empty_graph(channels: int, steps: int) -> Graph:
     )
 
 
+def scratch_for(steps: int) -> Floats:
+    return np.empty((4, steps + 2 * _PAD))
+
+
 @lean
 def link(graph: Graph, channel: int, values: Floats, node: int, scratch: Floats) -> None:
     """Add a node, and update every node's neighbours."""
