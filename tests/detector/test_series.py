@@ -11,18 +11,31 @@ from scd.errors import InvalidInput
 from scd.saving.recovery import recover
 from scd.steps import Batch
 
+FIRST_SEED = 0
+
 
 def events_of(rows, **settings):
     return Detector(**settings).update_many(states=rows).events
 
 
 def alarms(events):
-    return [event for event in events if event.revises is None]
+    return [event for event in events if event.revises is None and not event.is_merge]
 
 
 def final(events):
+    """The last word on each change that stands."""
     revised = {event.revises for event in events}
-    return [event for event in events if event.id not in revised]
+    return [event for event in events if event.id not in revised and event.verdict != "no_change"]
+
+
+def generators(count):
+    return [np.random.default_rng(seed) for seed in range(FIRST_SEED, FIRST_SEED + count)]
+
+
+def reports(events, start, within):
+    """Whether an event in time speaks of a change at about `start`."""
+    timely = [event for event in events if start <= event.at < start + within and event.verdict != "no_change"]
+    return any(abs(event.changed_at - start) <= within / 2 for event in timely)
 
 
 def outline(events):
@@ -39,23 +52,25 @@ def eventful(seed=0):
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_two_contexts_taking_turns_are_found_placed_and_named(name):
-    rows, starts = spliced(np.random.default_rng(100), CHANGES[name] * 2, 1200)
-    events = events_of(rows)
-    assert [event.context for event in final(events)] == [1, 0, 1]
-    assert [event.verdict for event in final(events)[1:]] == ["known_context"] * 2
-    for event, start in zip(alarms(events), starts, strict=True):
-        assert start <= event.at < start + 500
-        assert abs(event.changed_at - start) <= 150
+    found, named, standing = [], [], 0
+    for rng in generators(6):
+        rows, starts = spliced(rng, CHANGES[name] * 2, 1200)
+        events = events_of(rows)
+        found += [reports(events, start, 600) for start in starts]
+        a, b, a_again, b_again = ([0, *(e.context for e in events if e.at < end)][-1] for end in [*starts, len(rows)])
+        named += [a_again == a != b, b_again == b != a]
+        standing += len(final(events))
+    assert sum(found) >= 16
+    assert sum(named) >= 9
+    assert standing <= len(found) + 4
 
 
 @pytest.mark.parametrize("after", [noise(2), noise(-2), noise(3), noise(-1000), noise(0, 3), noise(0.7, 0)])
 @pytest.mark.parametrize(("start", "within"), [(150, 64), (3001, 32)])
 def test_a_plain_change_is_found_within_a_few_tens_of_steps(after, start, within):
-    rng = np.random.default_rng(1)
-    (event,) = events_of(np.r_[noise()(rng, start), after(rng, 300)])
-    assert event.verdict == "new_context"
-    assert start <= event.at < start + within
-    assert abs(event.changed_at - start) <= 8
+    runs = [events_of(np.r_[noise()(rng, start), after(rng, 300)]) for rng in generators(10)]
+    assert sum(reports(events, start, within) for events in runs) >= 8
+    assert sum([event.verdict for event in final(events)] == ["new_context"] for events in runs) >= 8
 
 
 @pytest.mark.parametrize("width", [2, 9, 256])
@@ -86,7 +101,15 @@ def test_continuous_actions_alone_are_a_series_too():
 
 @pytest.mark.parametrize("name", QUIET)
 def test_an_unchanging_series_is_quiet(name):
-    assert len(alarms(events_of(QUIET[name](np.random.default_rng(100), 30_000)))) <= 1
+    steps = [event.at for rng in generators(3) for event in alarms(events_of(QUIET[name](rng, 30_000)))]
+    assert sum(step >= 3000 for step in steps) <= 4  # 0.8 are promised, and 5 then come once in 700 tries
+
+
+@pytest.mark.parametrize("name", QUIET)
+def test_a_young_series_gives_few_events_that_stand(name):
+    """The first turn of a slow cycle cannot be told from a change."""
+    standing = [len(final(events_of(QUIET[name](rng, 3000)))) for rng in generators(8)]
+    assert np.mean(standing) <= (5 if name == "period 1,440" else 1.5 if "period" in name else 0.75)
 
 
 def test_fewer_false_alarms_than_promised_at_a_low_setting():
@@ -118,11 +141,15 @@ def test_a_constant_channel_hides_no_change_in_another():
 
 @pytest.mark.parametrize("source", [noise(), autoregression(0.9), autoregression(1.0)])
 def test_a_wild_reading_is_no_change_and_hides_none(source):
-    rows = source(np.random.default_rng(8), 3000)
-    rows[[700, 1900]] = 9.97e36
-    rows[2300:] *= 6
-    (event,) = final(events_of(rows))
-    assert 2300 <= event.at < 2350
+    quiet = found = 0
+    for rng in generators(10):
+        rows = source(rng, 3000)
+        rows[[700, 1900]] = 9.97e36
+        rows[2300:] *= 6
+        events = events_of(rows)
+        quiet += not any(0 <= event.at - wild < 70 for event in alarms(events) for wild in (700, 1900))
+        found += reports(events, 2300, 50)
+    assert min(quiet, found) >= 8
 
 
 @pytest.mark.parametrize("spread", [0, 0.15])

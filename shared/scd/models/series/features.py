@@ -27,16 +27,18 @@ FEATURES = (
     Feature(2, 0.06, 0.06),  # how rare such a reading is
     Feature(1),  # whether it is far from all that the context has shown, or from those just before it
     Feature(1),  # whether it is missing
+    Feature(1),  # whether it equals the last, as a stuck sensor's does
     Feature(8, 0.995, 1.9),  # the square of what the partner's innovation leaves unexplained
     Feature(1.5, 0, 0.185),  # the innovation's product with those of all other channels
 )
-LEVEL, GROWTH, SHRINKING, LAGGED, _, _, RARITY, FAR, MISSING, UNEXPLAINED, TOGETHER = range(len(FEATURES))
+LEVEL, GROWTH, SHRINKING, LAGGED, _, _, RARITY, FAR, MISSING, STUCK, UNEXPLAINED, TOGETHER = range(len(FEATURES))
 ALONE = UNEXPLAINED
 """So many features need no other channel."""
 
 _LAGS = (1, 2, 4)
 PAST = 1 + _LAGS[-1] + ORDER + BASELINES[-1][0] * BASELINES[-1][1]
 """How many earlier steps a feature can depend on."""
+_LONG_LEAP_LAGS, _LONG_LEAP = (48, 64), 1.4  # a larger leap counts for longer, which a young context needs
 _PAIR_CLIP = 0.5
 _FAR_COST = 6.0  # nats
 _USUAL_LOSS = 0.5  # of an innovation
@@ -79,7 +81,7 @@ def _innovate(fit: Any, rows: Floats, column: int, first_row: int, work: Work, c
     distances, innovations = work.distances[channel], work.innovations[channel]
     steady, tame, unbroken = work.steady, work.tame, work.unbroken
     first_steady = PAST - _LAGS[-1] - fit.order
-    first = first_steady - 1 - (max(fit.averaged * fit.stride, LEAP_LAGS[-1]) if fit.averaged else 0)
+    first = first_steady - 1 - (max(fit.averaged * fit.stride, _LONG_LEAP_LAGS[-1]) if fit.averaged else 0)
     for at in range(first, len(steady)):
         distances[at] = math.nan
         if unbroken[at] >= 0:
@@ -105,13 +107,21 @@ def _innovate(fit: Any, rows: Floats, column: int, first_row: int, work: Work, c
 
 
 @inlined
+def _leap(distances: Floats, at: int, unbroken: float, lags: tuple[int, int], least: float) -> int:
+    """Against two earlier readings, so that neither can be a wild one."""
+    nearer = distances[at] - _earlier(distances, at, lags[0], unbroken)
+    further = distances[at] - _earlier(distances, at, lags[1], unbroken)
+    return int((nearer > least) & (further > least)) - int((nearer < -least) & (further < -least))
+
+
+@inlined
 def _is_far(fit: Any, distances: Floats, at: int, unbroken: float, in_range: bool) -> float:
     """1 above, -1 below, or 0. A wandering channel is bound to leave its range, but not by a leap."""
     distance = distances[at]
     if fit.averaged:
-        nearer = distance - _earlier(distances, at, LEAP_LAGS[0], unbroken)
-        further = distance - _earlier(distances, at, LEAP_LAGS[1], unbroken)
-        leap = ((nearer > fit.leap) & (further > fit.leap)) - ((nearer < -fit.leap) & (further < -fit.leap))
+        leap = _leap(distances, at, unbroken, LEAP_LAGS, fit.leap)
+        if not leap:
+            leap = _leap(distances, at, unbroken, _LONG_LEAP_LAGS, _LONG_LEAP * fit.leap)
         if leap or not in_range or abs(fit.offset) > _HEADING * fit.noise:
             return float(leap)
     return float((distance > fit.high + fit.margin) - (distance < fit.low - fit.margin))
@@ -162,8 +172,12 @@ def describe(
             for which in range(len(_LAGS)):
                 earlier = _earlier(innovations, at, _LAGS[which], work.unbroken[at])
                 mine[LAGGED + which] = innovation * _clipped(earlier, _PAIR_CLIP)
-            mine[RARITY], mine[FAR], mine[MISSING], loss = math.nan, math.nan, not is_read, -fit.log_unread
+            mine[RARITY] = mine[FAR] = mine[STUCK] = math.nan
+            mine[MISSING], loss = not is_read, -fit.log_unread
             if is_read:
+                if work.unbroken[at] > 0:
+                    row = unsigned(start + offset)
+                    mine[STUCK] = rows[row, column + channel] == rows[row - unsigned(1), column + channel]
                 mine[FAR] = far = _is_far(fit, work.distances[channel], at, work.unbroken[at], in_range)
                 loss = (_loss(raw) if raw == raw else _USUAL_LOSS) + fit.log_noise - fit.log_read + _FAR_COST * abs(far)
                 if not fit.averaged:

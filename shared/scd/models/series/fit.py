@@ -159,7 +159,7 @@ def _detrend(
     leans = (certainty > _HINTED_TREND) & (counts < _YOUNG)
     channels["leaning"] = np.where(leans, np.minimum(certainty, _MOST_LEANING) ** 2, 0)
     as_before = 0 if kin is None else np.where(np.abs(slope - kin["slope"]) * per_error < _SAME_TREND, kin["slope"], 0)
-    slope = ~wanders * np.where(certainty > np.minimum(_SURE_TREND, needed), slope, as_before)
+    slope = np.where(wanders, 0, np.where(certainty > np.minimum(_SURE_TREND, needed), slope, as_before))
     channels["slope"], channels["step"] = slope, middle
     channels["horizon"] = np.where(certainty > _SURE_TREND, np.inf, steps[-1] - middle + 2 * len(steps))
     return values - slope[:, None] * times, wanders
