@@ -11,6 +11,7 @@ NAMES = [
     "discrete",
     "continuous",
     "series",
+    "restless",
     "actions_alone",
     "http",
     "clients",

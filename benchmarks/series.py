@@ -32,11 +32,18 @@ class Alarm(NamedTuple):
 
 
 def scd(rows):
-    """One alarm a chain of events, with the context that the chain ends on."""
+    return alarms_of(Detector().update_many(states=rows).events)
+
+
+def alarms_of(events):
+    """One alarm a chain of events, with the context that the chain ends on, or that this was later merged into."""
     alarms = []
-    for event in Detector().update_many(states=rows).events:
-        at = event.at if event.revises is None else alarms.pop().at
-        alarms.append(Alarm(at, event.changed_at, event.context, event.verdict != "no_change"))
+    for event in events:
+        if event.is_merge:
+            alarms = [a._replace(context=event.context) if a.context in event.retired else a for a in alarms]
+        else:
+            at = event.at if event.revises is None else alarms.pop().at
+            alarms.append(Alarm(at, event.changed_at, event.context, event.verdict != "no_change"))
     return alarms
 
 
