@@ -39,6 +39,7 @@ HEAD = record(
     ("echoed_run", "i8"),  # steps in a row
     ("echoes", "u4", 2 * ECHOES),  # the pair that last followed each history: as watched, then as replayed
     ("replaying", "i8"),
+    ("ordered_from", "i8"),  # before this step, places in episodes are in doubt
     ("recent", "f8", (2, SYMBOLS + 2)),  # watched, then replayed: faded counts, their total, the next one's weight
     ("loudest_cell", "i8"),
     ("loudest", "f8"),  # its evidence
@@ -108,7 +109,9 @@ MOVE = record(
     ("samples", "i2"),
     ("exact", "i2"),
     ("repeated", "u1"),
-    ("timed", "u1"),
+    ("timed", "u1"),  # whether the time taken may still explain its rewards
+    ("varied", "u1"),  # whether it has had to
+    ("ties", "u1"),  # with the first reward, before it varied and while places were in doubt
 )
 
 

@@ -8,7 +8,7 @@ from scd.arrays import Floats, Integers, signed, unsigned
 from scd.evidence.log import DATA, FLAGS, STEP
 from scd.jit import inlined, lean
 from scd.models.tables.arrays import CLASS_BITS, CODE_BITS, Table, add_pair, find_pair
-from scd.models.tables.rewards import reward_class, start_move
+from scd.models.tables.rewards import NO_PLACE, reward_class, start_move
 from scd.steps import TERMINATED, TRUNCATED
 
 TRANSITIONS, BY_PLACE = -1, 4
@@ -19,6 +19,7 @@ SAME_POLICY = CLASS
 """In a sequence that note is the episode model's, which may yet take these rows over."""
 
 LAST_PLACE = 1 << 12
+_DOUBTFUL_STEPS = 1024  # after one that did not start where the last had ended
 
 
 @inlined
@@ -66,14 +67,19 @@ def write_notes(table: Table, rows: Floats, index: int) -> None:
     if not len(table.moves):
         row[SAME_POLICY] = row[PLACE]
     else:
+        # Episodes that are interleaved, shuffled or joined late do not show how long they took.
+        head = table.head[0]
+        if (goes_on and row[STATE] != rows[unsigned(index - 1), NEXT_STATE]) or (index == 0 and row[STEP] > 0):
+            head.ordered_from = signed(row[STEP]) + _DOUBTFUL_STEPS
+        place = signed(row[PLACE]) if row[STEP] >= head.ordered_from else NO_PLACE
         key, outcome = cell_key(TRANSITIONS, rows, index), _outcome(TRANSITIONS, row)
         move = find_pair(table, key, outcome)
         if move < 0:
             move = add_pair(table, key, outcome)
         if table.moves[move].samples:
-            row[CLASS] = reward_class(table.moves[move], row[REWARD], signed(row[PLACE]))
+            row[CLASS] = reward_class(table.moves[move], row[REWARD], place)
         else:
-            start_move(table.moves[move], row[REWARD], signed(row[PLACE]), signed(row[FLAGS]) & TERMINATED > 0)
+            start_move(table.moves[move], row[REWARD], place, signed(row[FLAGS]) & TERMINATED > 0)
 
 
 @lean

@@ -10,6 +10,9 @@ from typing import Any
 from scd.jit import inlined, lean
 from scd.models.tables.arrays import CLASS_BITS, EXACT_REWARDS
 
+NO_PLACE = -1
+
+_STEADY_TIES = 8  # a final reward that starts with so many does not depend on the time taken
 _MIDDLE = 1 << (CLASS_BITS - 1)
 _TELLING_SAMPLES = 4  # a later repeat is a chance tie of rounded numbers
 _REFERENCE_SAMPLES = 8
@@ -30,11 +33,24 @@ def start_move(move: Any, reward: float, place: int, terminated: bool) -> None:
 
 
 @inlined
+def _time_explains(move: Any, reward: float, place: int) -> bool:
+    """Whether a final reward only ever falls with the time taken: it then says how well the agent did.
+
+    If that time is unknown, it could explain any reward that has varied from the start and keeps its sign.
+    """
+    first = move.values[0]
+    move.varied |= not _is_same(reward, first)
+    if place == NO_PLACE or move.place == NO_PLACE:
+        move.ties += not move.varied
+        return bool(move.ties < _STEADY_TIES and (reward == first or reward * first > 0))
+    return bool((reward < first) == (place > move.place) and (reward > first) == (place < move.place))
+
+
+@inlined
 def reward_class(move: Any, reward: float, place: int) -> int:
-    """`place` is the step's place in its episode."""
+    """`place` is the step's place in its episode, or NO_PLACE."""
     if move.timed:
-        # A final reward that only ever falls with the time taken says how well the agent did, not what world it is in.
-        if (reward < move.values[0]) == (place > move.place) and (reward > move.values[0]) == (place < move.place):
+        if _time_explains(move, reward, place):
             move.repeated |= reward == move.values[0]
             return 0
         move.timed = False
