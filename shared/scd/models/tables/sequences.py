@@ -54,7 +54,11 @@ class SequenceModel(TableModel):
             return self._look_at[context] - len(sample)
         self.armed, rows = True, sample.rows()
         alphabet = int(rows[:, DATA].max()) + 1
-        view = best_view(rows, self.view, alphabet, deeper_only=len(self.slot_of) > 1)
+        view = best_view([rows], self.view, alphabet, deeper_only=len(self.slot_of) > 1)
+        if view != self.view and len(self.slot_of) > 1:
+            # All contexts share the view, and one that holds a missed change favours a deeper one by that alone.
+            samples = (past.sample.rows() for past in pasts.values())
+            view = best_view(samples, self.view, len(self.encoder.vocabulary), deeper_only=True)
         if view != self.view:
             self._refill(view, pasts)
         if len(rows) >= min(self.keeping.latest, max(_SURE_STEPS, _SURE_VISITS * alphabet)):
@@ -66,7 +70,7 @@ class SequenceModel(TableModel):
     def take_over(self, pasts: Mapping[int, Past]) -> None:
         """Learn contexts that another model has served so far."""
         rows = pasts[self.active].sample.rows()
-        self._refill(best_view(rows, self.view, int(rows[:, DATA].max()) + 1, deeper_only=False), pasts)
+        self._refill(best_view([rows], self.view, int(rows[:, DATA].max()) + 1, deeper_only=False), pasts)
         self.armed = True
 
     @contextmanager

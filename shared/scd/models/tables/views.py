@@ -1,6 +1,7 @@
 """Finds what a sequence's next symbol depends on: the last 0 to 3 symbols, or the place in the episode."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +19,13 @@ _THIN_HANDICAP = 6.0
 _MARGIN = 8.0  # nats
 
 
-def best_view(rows: Floats, present: int, alphabet: int, *, deeper_only: bool) -> int:
-    """The view that codes these steps most briefly, if it is clearly better than the present one."""
-    fits, pairs = _gains(rows, alphabet)
-    # A view that spreads the steps thinly is slow to learn each new context, and has to be much better to pay.
-    fits = np.maximum(fits, 0) / (1 + _THIN_HANDICAP * pairs / len(rows))
+def best_view(samples: Iterable[Floats], present: int, alphabet: int, *, deeper_only: bool) -> int:
+    """The view that codes these samples most briefly, each by itself, if it is clearly better than the present one."""
+    fits = np.zeros(BY_PLACE + 1)
+    for rows in filter(len, samples):
+        saved, pairs = _gains(rows, alphabet)
+        # A view that spreads the steps thinly is slow to learn each new context, and has to be much better to pay.
+        fits += np.maximum(saved, 0) / (1 + _THIN_HANDICAP * pairs / len(rows))
     # With few symbols, order 1 costs little and sees changes that leave the frequencies as they were.
     shallowest = present if deeper_only else int(alphabet <= _SMALL_ALPHABET)
     fits[[shallowest, present]] += _MARGIN
