@@ -52,6 +52,7 @@ WEIGHTS = (0.1, 0.05, 0.1, 0.02, 0.05, 0.08, 0.1, 0.02, 0.02, 0.02, 0.1) + (0.5,
 _WILD, _MILD = (0.1, 0.5, 0.4), (0.85, 0.12, 0.03)  # stakes on the context, on equal shares, and on an escape
 _FAST = (0.8, 0.2)  # on the tracker, and on equal shares
 _RESTARTING = (0.75, 0.25)  # its prior: on equal shares, and on an escape
+_TRACKER_TOLL = 0.2  # of the row's regret. More hides changes in rows with many outcomes
 _LEAST_PAYOFF = 1e-9
 _NEWCOMER_SHARE, _AGAIN_SHARE = 0.9, 0.98  # of the steps
 _MORE_COPIES = 0.5  # of the steps that the context does not take for copies
@@ -123,8 +124,11 @@ def _bet_on_cell(
     payoffs[FLAT] = flat
     payoffs[WILD] = _WILD[0] + _WILD[1] * flat + _WILD[2] * escaped
     payoffs[MILD] = _MILD[0] + _MILD[1] * flat + _MILD[2] * escaped
-    payoffs[FAST] = fast = _FAST[0] * track(cell, pair, 0, age, odds) + _FAST[1] * flat
-    payoffs[SLOW] = slow = track(cell, pair, 1, age, odds) + _LEAST_PAYOFF
+    fast = _FAST[0] * track(cell, pair, 0, age, odds) + _FAST[1] * flat
+    slow = track(cell, pair, 1, age, odds) + _LEAST_PAYOFF
+    # In a thin row a tracker wins a little by the context's own errors, which adds up over a large world's cells.
+    toll = _TRACKER_TOLL * _regret(row, row.kinds)
+    payoffs[FAST], payoffs[SLOW] = fast / (1 + toll * cell.tracked[0]), slow / (1 + toll * cell.tracked[1])
     prior_payoff = _RESTARTING[0] * flat + _RESTARTING[1] * escaped
     payoffs[RESTARTING] = sudden = restart(cell, pair, age, odds, row.restart_prior, prior_payoff)
     return 1 + fresh * (fast - 1), 1 + fresh * (slow - 1), 1 + fresh * (sudden - 1)
