@@ -45,7 +45,7 @@ def migrated(record: State, memory: State) -> State:
         counts["learner"] = "table" not in model
         model = model.get("table") or model["routes"]
     encoder.vocabulary = Vocabulary(model.get("symbols", ()))
-    if "table" in model:
+    if "table" in model and _is_as_released(model["table"]):
         counts |= _counts(model)
     events = [Event.from_dict(event) for event in record["events"]]
     first_steps, contexts = list(_first_steps(record, events, encoder)), []
@@ -58,6 +58,11 @@ def migrated(record: State, memory: State) -> State:
 
 def _rows(steps: Floats, flags: Floats, *columns: Floats) -> Floats:
     return np.column_stack([steps, flags, np.zeros(len(steps)), *columns]).astype(float)
+
+
+def _is_as_released(table: State) -> bool:
+    """Earlier builds classed rewards otherwise. Their contexts are known by their first steps alone."""
+    return len(table["moves"]) in (0, len(table["pairs"]) // _PAIR.itemsize * _MOVE.itemsize)
 
 
 def _counts(model: State) -> State:

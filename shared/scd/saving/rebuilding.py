@@ -47,10 +47,16 @@ def _teach_record(stream: Stream, record: State) -> None:
             rows = np.concatenate(context["rows"])
             if context["id"] in contexts.stored and len(rows):
                 for run in np.split(rows, np.flatnonzero(np.diff(rows[:, STEP]) != 1) + 1):
-                    contexts.skip_to(int(run[0, STEP]))
+                    _go_to(stream, int(run[0, STEP]))
                     _teach(stream, context["id"], run[:, FLAGS], [run[:, DATA : DATA + width]], 0, len(run))
-        contexts.skip_to(record["steps"])
+        _go_to(stream, record["steps"])
     stream.curve.__setstate__(record["curve"])
+
+
+def _go_to(stream: Stream, step: int) -> None:
+    """A step that follows the last keeps its past, such as its place in the episode."""
+    if step != stream.log.now:
+        stream.contexts.skip_to(step)
 
 
 def _teach_batches(stream: Stream, events: Sequence[Event], batches: Iterable[Batch]) -> None:

@@ -18,6 +18,8 @@ from scd.models.base import State
 from scd.models.tables import contexts
 from scd.models.tables.arrays import MOVE, Table, add_pair, empty_table, raw
 
+_FORGOTTEN = 0.625  # of the pairs. Fewer would have the table rebuilt more often
+
 
 def exported(table: Table, slot_of: Mapping[int, int]) -> State:
     pairs = table.head["pairs"].item()
@@ -54,13 +56,13 @@ def set_counts(table: Table, slot: int, counts: Floats) -> None:
 
 
 def without_least_seen(table: Table) -> Table:
-    """Half the pairs go: whole cells where that can be, those whose outcomes have least often come again."""
+    """Whole cells go where that can be: those whose outcomes have least often come again, the oldest first."""
     counts = exported(table, {slot: slot for slot in range(len(table.slots))})
     visits, pairs = counts["counts"].sum(axis=0), table.pairs[: len(counts["cell"])]
     cells = pairs["cell"]
     repeats = (np.bincount(cells, visits) / np.maximum(np.bincount(cells), 1))[cells]
     stays = np.zeros(len(visits), bool)
-    stays[np.lexsort((visits, cells, repeats))[len(visits) * 5 // 8 :]] = True
+    stays[np.lexsort((visits, cells, repeats))[int(_FORGOTTEN * len(visits)) :]] = True
     stays[pairs["move"][stays]] = True
     rewards = {name: values[stays] for name, values in counts["rewards"].items()}
     kept = counts | {"cell": counts["cell"][stays], "outcome": counts["outcome"][stays], "rewards": rewards}

@@ -50,7 +50,7 @@ class TableModel(Model):
         self.slot_of = {0: 1}
         self._rivals: dict[int, list[int | None]] = {0: [None] * RIVALS}
         """For each context, those that its record has been betting on."""
-        self._start_table(view, slots=4)
+        self._start_table(view, slots=2)
 
     def _start_table(self, view: int, slots: int) -> None:
         self.table: Table = empty_table(64, 256, slots, rewards="rewards" in self.encoder.places)
@@ -184,6 +184,7 @@ class TableModel(Model):
 
     @contextmanager
     def adopting(self, counts: State, pasts: Mapping[int, Past]) -> Iterator[None]:
+        self._point_at_active()
         if "view" not in counts:
             yield
             return
