@@ -35,7 +35,7 @@ def test_an_old_backup_on_read_only_storage_restores(db, tmp_path):
 
 
 @pytest.mark.parametrize("snapshots", ["kept", "discarded"])
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_a_stored_database_opens_whole_and_carries_on(tmp_path, version, snapshots):
     (db := tmp_path / "scd.db").write_bytes(unzipped(f"{version}.sqlite.xz"))
     streams = msgspec.json.decode(unzipped(f"{version}.json.xz"))

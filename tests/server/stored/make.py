@@ -69,7 +69,7 @@ def main(name):
             }
         list(trim_streams(replica.store, [stream for stream in streams if "trimmed" in stream], keep=BATCH))
         # These are most of the size, and no later version reads what is in them.
-        replica.sql("DELETE FROM snapshots WHERE length(data) > 40000")
+        replica.sql("DELETE FROM snapshots WHERE length(data) > (SELECT min(length(data)) FROM snapshots)")
         replica.service.create("empty", {"false_alarm_every": 1000})
         back_up(db, f"{folder}/compact.db")
         with (FOLDER / f"{name}.sqlite.xz").open("xb") as file:
