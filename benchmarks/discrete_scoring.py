@@ -37,7 +37,7 @@ class Marks:
 
     def add_events(self, stream, events):
         chains = []
-        for event in events:
+        for event in (event for event in events if not event.is_merge):
             chains += [[]] * (event.revises is None)
             chains[-1] = [*chains[-1], event]
         standing = [chain for chain in chains if chain[-1].verdict != "no_change"]
