@@ -69,9 +69,8 @@ def main():
 
     calm, busy = (symbols(np.random.default_rng(7), *shape).columns for shape in (("A", 240_000), ("ABACBC" * 30, 300)))
     calm_cost, busy_cost = (nanoseconds(in_one_batch, columns, len(columns["actions"])) for columns in (calm, busy))
-    print(
-        f"update_many, a change every 300: {busy_cost / calm_cost:.0f}x a calm stream's cost (target 100x at most); {busy_cost:.0f} ns"
-    )
+    times = busy_cost / calm_cost
+    print(f"update_many, a change every 300: {times:.1f}x a calm stream (target 100x at most); {busy_cost:.0f} ns")
 
     fifty = [f"C{number}" for number in range(50)]
     others = {
