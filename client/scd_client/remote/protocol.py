@@ -10,17 +10,17 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from scd.steps.codec import digest, encode_batch
 from scd.errors import InvalidInput, ScdError
-from scd.steps.layout import Layout
 from scd.settings import Settings
 from scd.steps import Batch
-from scd.verdicts import ContextInfo, Event, Report, ScoreCurve, Verdict
+from scd.steps.codec import digest, encode_batch
+from scd.steps.layout import Layout
+from scd.verdicts import ContextInfo, Event, Report, ScoreCurve, Successor, Verdict
 from scd_client.remote.bodies import encode, split
 from scd_client.remote.connection import Connection, Operation, ServerError, Unavailable
 from scd_client.remote.per_process import PerProcess
 
-Record = TypeVar("Record", ContextInfo, ScoreCurve, Settings)
+Record = TypeVar("Record", ContextInfo, ScoreCurve, Settings, Successor)
 
 # No request is larger, as a default nginx would refuse it.
 _PIECE_STEPS, _PIECE_BYTES = 100_000, 2**20
@@ -146,6 +146,8 @@ class Stream:
 
     def contexts(self) -> Operation[list[ContextInfo]]:
         reply = yield from self._get("/contexts")
+        for entry in reply["contexts"]:
+            entry["followed_by"] = [_record(Successor, successor) for successor in entry.get("followed_by", ())]
         return [_record(ContextInfo, entry) for entry in reply["contexts"]]
 
     def scores(self) -> Operation[ScoreCurve]:

@@ -6,13 +6,11 @@ Only classes marked as `kept` are made, and none of their code is called, so a f
 from collections import Counter
 from typing import Any, TypeVar
 
-import numpy as np
-
 from scd.verdicts import Event, Verdict
 
 Class = TypeVar("Class", bound=type)
 
-_PLAIN = (type(None), bool, int, str, np.ndarray)
+_PLAIN = (type(None), bool, int, str)
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set)}
 _MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in (dict, Counter)}
 _SCALARS: dict[str, Any] = {"float": float, "Verdict": Verdict}
@@ -30,12 +28,14 @@ def _name(cls: type) -> str:
 
 
 def freeze(root: Any) -> Any:
+    import numpy as np  # `import scd` needs `kept`, and stays light
+
     numbers: dict[int, int] = {}
 
     def frozen(value: Any) -> Any:
         value = value.item() if isinstance(value, np.generic) else value
         kind = type(value)
-        if kind in _PLAIN:
+        if kind in _PLAIN or kind is np.ndarray:
             return value
         if kind.__name__ in _SCALARS:
             return [kind.__name__, str(value)]  # JSON has no infinity
