@@ -24,11 +24,11 @@ def ring(steps, moves, reward=0.0):
     return {"states": states[:-1], "actions": [0] * steps, "next_states": states[1:], "rewards": [reward] * steps}
 
 
-ABSORBED = pytest.mark.xfail(reason="a true change that is withdrawn enters the record, and dulls that context")
+MISSED = pytest.mark.xfail(reason="changes in a few rows of many outcomes are often missed or withdrawn")
 SCENARIOS = [*AGAINST_PEERS, "noisy rewards", "noisy rewards fall", "CliffWalking"]
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[ABSORBED] * (name == "24 symbols")) for name in SCENARIOS])
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[MISSED] * (name == "24 symbols")) for name in SCENARIOS])
 def test_changes_get_the_right_verdict_and_region(name):
     streams = [(AGAINST_PEERS | AT_THE_EDGES)[name](rng(seed)) for seed in range(4)]
     marks = mark_scd(streams)
@@ -215,7 +215,7 @@ def test_gradual_drift_gives_a_few_events():
     assert 1 <= len(Detector().update_many(**drift(rng()).columns).events) <= 12
 
 
-@ABSORBED
+@pytest.mark.xfail(reason="a true change that is withdrawn enters the record, and dulls that context and its heirs")
 def test_a_hundred_contexts_are_each_known_again():
     assert np.mean(mark_scd([many_contexts(rng(seed), length=600) for seed in range(2)]).right) >= 0.95
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scd.arrays import Floats
+from scd.arrays import Floats, Integers
 from scd.arrays import record as fields
 from scd.evidence.log import DATA, STEP
 from scd.judge.history import spans, stored_contexts
@@ -56,7 +56,7 @@ def migrated(record: State, memory: State) -> State:
     return record | {"symbols": encoder.vocabulary.symbols, "contexts": contexts, "counts": counts}
 
 
-def _rows(steps: Floats, flags: Floats, *columns: Floats) -> Floats:
+def _rows(steps: Floats | Integers, flags: Floats, *columns: Floats) -> Floats:
     return np.column_stack([steps, flags, np.zeros(len(steps)), *columns]).astype(float)
 
 
