@@ -112,13 +112,14 @@ def test_large_streams_in_steady_use_stay_in_memory_up_to_twice_the_bound(tmp_pa
 
 def test_a_form_that_is_compiling_holds_up_no_change_in_another(tmp_path):
     events = embedded_events()
+    places = [step % 7 + 0.5 for step in range(500)]  # the first steps alone need no kernel
     for folder in cache_folder().iterdir():
         if "dynamics" not in folder.name:
             (tmp_path / folder.name).symlink_to(folder)
     with (
         ServerProcess(env={"NUMBA_CACHE_DIR": str(tmp_path)}) as server,
         client_of(server) as http,
-        begin_post(server, "/v1/streams/cold/steps", states=[0.5], actions=[0], next_states=[0.5]),
+        begin_post(server, "/v1/streams/cold/steps", states=places, actions=[0] * 500, next_states=places[::-1]),
     ):
         wait_until(psutil.Process(server.process.pid).children)
         (compiler,) = psutil.Process(server.process.pid).children()
