@@ -42,8 +42,9 @@ _LONG_LEAP_LAGS, _LONG_LEAP = (48, 64), 1.4  # a larger leap counts for longer, 
 _PAIR_CLIP = 0.5
 _FAR_COST = 6.0  # nats
 _USUAL_LOSS = 0.5  # of an innovation
+_MOST_WON = 1.5  # nats a step, by a rival
 _RAREST = 2.0  # nats
-_SIDE_WEIGHT = 0.5  # in the log-likelihood, of rarity and of the partner, which tell much of what the innovation does
+_PARTNER_WEIGHT = 0.5  # in the log-likelihood, since each of a pair counts their relation
 _HEADING = 0.25  # mean innovation, in units of noise, of a wandering channel that is on its way elsewhere
 _HUGE = 1e9  # its square is still safe in single precision
 
@@ -128,6 +129,15 @@ def _is_far(fit: Any, distances: Floats, at: int, unbroken: float, in_range: boo
 
 
 @inlined
+def _dies_away(fit: Any, distance: float, innovation: float) -> bool:
+    """Whether a far reading is nearer to the echo of one shock than to a new level."""
+    pull = 1.0
+    for lag in range(fit.order):
+        pull -= fit.weights[lag]
+    return bool(innovation * math.copysign(1.0, distance) < 0.5 * pull * abs(distance) / fit.noise - 1)
+
+
+@inlined
 def _loss(innovation: float) -> float:
     """Minus the log-likelihood under Student's t on 4 degrees of freedom."""
     size = abs(innovation)
@@ -180,11 +190,13 @@ def describe(
                     mine[STUCK] = rows[row, column + channel] == rows[row - unsigned(1), column + channel]
                 mine[FAR] = far = _is_far(fit, work.distances[channel], at, work.unbroken[at], in_range)
                 loss = (_loss(raw) if raw == raw else _USUAL_LOSS) + fit.log_noise - fit.log_read + _FAR_COST * abs(far)
+                if far and not fit.averaged and _dies_away(fit, distance, raw):
+                    mine[FAR] = math.nan
                 if not fit.averaged:
                     place = BINS * (distance - fit.low) / (fit.high - fit.low) + 1
                     rarity = fit.rarity[unsigned(min(max(place, 0.0), BINS + 1.0))]
-                    mine[RARITY] = min(max(rarity - fit.rare, 0.0), _RAREST)
-                    loss += _SIDE_WEIGHT * (rarity - fit.usual_rarity)
+                    mine[RARITY] = excess = min(max(rarity - fit.rare, 0.0), _RAREST)
+                    loss += excess - means[channel * features + RARITY]
             fits[offset] -= loss
             if features > ALONE:
                 alike = fit.correlation
@@ -192,6 +204,26 @@ def describe(
                 mine[UNEXPLAINED] = _clipped(left, CLIP) ** 2 if alike else math.nan
                 mine[TOGETHER] = innovation * _clipped((total - innovation) / math.sqrt(count - 1), _PAIR_CLIP)
                 if alike and left == left:
-                    fits[offset] -= _SIDE_WEIGHT * (_loss(left) - _loss(raw) + 0.5 * math.log1p(-alike * alike))
+                    fits[offset] -= _PARTNER_WEIGHT * (_loss(left) - _loss(raw) + 0.5 * math.log1p(-alike * alike))
         for feature in range(len(means)):
             out[feature] = (out[feature] - means[feature]) * gains[feature]
+
+
+@lean
+def bet(
+    own: Records, rival: Records, rows: Floats, column: int, start: int, work: Work, handicap: float, gains: Singles
+) -> None:
+    """Fill in the first column of `gains` with a rival fit's log-likelihood ratios. `work` is as `describe` left it."""
+    for channel in range(len(own)):
+        innovations, fit = work.innovations[channel], rival[channel]
+        for offset in range(len(gains)):
+            gains[offset, 0] += 0.5 * _clipped(innovations[PAST + offset], CLIP) ** 2 + own[channel].log_noise
+        _innovate(fit, rows, column + channel, start - PAST, work, channel)
+        for offset in range(len(gains)):
+            distance = work.distances[channel, PAST + offset]
+            is_far = distance > fit.high + fit.margin or distance < fit.low - fit.margin
+            loss = min(0.5 * innovations[PAST + offset] ** 2, _HUGE) + fit.log_noise
+            gains[offset, 0] -= loss + _FAR_COST * is_far
+    for offset in range(len(gains)):
+        gain = gains[offset, 0] - handicap
+        gains[offset, 0] = min(max(gain, -_FAR_COST), _MOST_WON) if gain == gain else 0

@@ -33,7 +33,6 @@ CHANNEL = record(
     ("offset", "f8"),  # of the innovations
     ("noise", "f8"),
     ("log_noise", "f8"),
-    ("usual_rarity", "f8"),
     ("rare", "f8"),  # the rarity that a tenth of the readings pass
     ("log_read", "f8"),  # the chances that a reading is there, and that it is missing
     ("log_unread", "f8"),
@@ -90,7 +89,7 @@ def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: int
     median, (low, high) = ranks.quantile(0.5), ranks.range()
     reach = (high - low) / 2
     left = np.clip(values - median[:, None], (low - reach - median)[:, None], (high + reach - median)[:, None])
-    channels["smoothness"] = _smoothness(left)
+    channels["smoothness"] = smoothness(left)
     if kin is not None and len(steps) < _YOUNG:
         channels["smoothness"] = np.maximum(channels["smoothness"], kin["smoothness"])
     left, wanders = _detrend(left, steps, channels, kin, drifts > 0)
@@ -128,7 +127,8 @@ def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: int
     return channels
 
 
-def _smoothness(values: Floats) -> Floats:
+def smoothness(values: Floats) -> Floats:
+    """How many of each row's steps count as one, by how alike neighbours surely are."""
     centred = values - mean(values)[:, None]
     alike = mean(centred * lagged(centred, 1)) / (mean(centred**2) + _TINY)
     return _memory(np.clip(alike - values.shape[1] ** -0.5, 0, _SMOOTHEST))
@@ -215,7 +215,7 @@ def _tally(values: Floats, counts: Integers, channels: Records) -> None:
     smoothing = np.exp(-0.5 * (apart * places.shape[1] ** 0.3 / _SMOOTHING) ** 2)
     smoothed = tallies @ (smoothing / smoothing.sum(axis=1, keepdims=True))
     shares = (smoothed + 0.5) / (counts[:, None] + 0.5 * (BINS + 2)) + _RAREST
-    channels["rarity"], channels["usual_rarity"] = -np.log(shares), -(shares * np.log(shares)).sum(axis=1)
+    channels["rarity"] = -np.log(shares)
     rarest = np.sort(shares, axis=1)
     channels["rare"] = -np.log(rarest[np.arange(len(values)), (rarest.cumsum(axis=1) > _RARE).argmax(axis=1)])
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scd.arrays import Floats, Integers, Records, Singles
+from scd.evidence.bank import LANES
 from scd.evidence.log import DATA, STEP
 from scd.evidence.record import Signals
 from scd.evidence.samples import Keeping
@@ -14,8 +15,8 @@ from scd.limits import MAX_CONTEXTS
 from scd.models.base import Difference, Evidence, Past, Replay, silence
 from scd.models.fitted import FittedModel
 from scd.models.series import features
-from scd.models.series.features import ALONE, FAR, FEATURES, RARITY, work_for
-from scd.models.series.fit import fit_channels
+from scd.models.series.features import ALONE, FAR, FEATURES, PAST, RARITY, Work, work_for
+from scd.models.series.fit import fit_channels, smoothness
 from scd.models.series.robust import mean
 from scd.models.series.scanner import LENGTH, Scanner, shape_difference
 from scd.saving.snapshot import kept
@@ -31,6 +32,13 @@ _GROWN = 200  # steps from which it goes by its own alone
 _LARGEST_SCORE = 3.5  # higher finds stark changes sooner, and takes a few wild readings for one
 _PHASE = 300  # steps in which a smooth signal may have shown only one phase of a cycle
 _FAR_DOUBT, _MOVING_FAR_DOUBT = 0.4, 1.5  # a range is learned sooner than a mean, unless its baseline moves
+
+_RARITY_MEMORY = 0.4  # the power of their number by which a run of rare readings is discounted
+
+# The bet on the stored context that is likeliest to come next
+_BETS = (0.1, *[1e-9] * (LANES - 1))  # weights. The rest of its bank is idle, or it would raise the levels of scans
+_HANDICAP, _YOUNG_HANDICAP = 0.03, 10.0  # nats a step, and shared among the steps of each channel's fit
+_RIVAL_FROM = 200  # steps of the active fit. Any grown fit of a like world would beat a younger one
 
 # Drift
 _STREAK = 3  # new contexts in a row, with no leap between them
@@ -72,16 +80,21 @@ class SeriesModel(FittedModel[Fit]):
         super().__init__(encoder, settings)
         self._width = width = encoder.width
         self._features = len(FEATURES) if width > 1 else ALONE
-        self.signals = Signals(scans=width, scores=width * self._features)
+        self.signals = Signals(bets=_BETS, scans=width, scores=width * self._features)
         self.most_contexts = min(MAX_CONTEXTS, _STORED_CHANNELS // width)
         self.keeping = Keeping(latest=min(4 * LENGTH, max(LENGTH, _STORED_READINGS // width)))
         self._streak: list[int] = []
         """The starts of new contexts that came in a row, each soon after the last and with no leap. That is drift."""
+        self._rival: int | None = None
         self._scanner = Scanner(width)
         self._scanned = 0
         """The first step that the scanner has not had. It may be ahead of the record, after an alarm."""
         self._scans: list[Scan] = []
         """The latest."""
+
+    @property
+    def _scan_columns(self) -> slice:
+        return slice(self.signals.first_scan, self.signals.first_scan + self._width)
 
     def _readings(self, rows: Floats) -> Floats:
         return rows[:, DATA : DATA + self._width]
@@ -105,7 +118,10 @@ class SeriesModel(FittedModel[Fit]):
         per_step = (1 - share) / np.maximum(counts - _NORMAL_STEPS, 1)
         means = found.sum(axis=0, dtype=float) * per_step + share * normal_means
         squares = np.einsum("ij,ij->j", found, found) * per_step + share * (normal_variances + normal_means**2)
-        return means, 1 / np.sqrt(np.maximum(squares - means**2, (largest / _LARGEST_SCORE) ** 2))
+        gains = 1 / np.sqrt(np.maximum(squares - means**2, (largest / _LARGEST_SCORE) ** 2))
+        # A smooth channel stays among its rare readings for many steps, which are then one piece of evidence.
+        gains[RARITY :: self._features] /= smoothness(found[:, RARITY :: self._features].T) ** _RARITY_MEMORY
+        return means, gains
 
     def learn(self, context: int, rows: Floats, start: int, stop: int) -> None:
         if (kin := self._kin.get(context)) and not self.goes_on(context, rows[start]) and start:
@@ -135,20 +151,33 @@ class SeriesModel(FittedModel[Fit]):
     def refit_after(self, fit: Fit, steps: int) -> int:
         return max(2, steps // 3)
 
-    def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int, *, in_range: bool = False) -> Replay:
+    def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int) -> Replay:
+        return self._describe(fit, rows, start, first, work_for(self._width, stop - start), in_range=False)
+
+    def _describe(self, fit: Fit, rows: Floats, start: int, first: int, work: Work, *, in_range: bool) -> Replay:
         """With `in_range`, even a wandering channel is expected to be where it has been."""
-        signals, fits = np.zeros((stop - start, self.signals.width), np.float32), np.zeros(stop - start)
-        describe, work = direct(features.describe), work_for(self._width, stop - start)
+        steps, describe = len(work.unbroken) - PAST, direct(features.describe)
+        signals, fits = np.zeros((steps, self.signals.width), np.float32), np.zeros(steps)
         describe(fit.channels, rows, DATA, start, first, in_range, fit.means, fit.gains, work, signals, fits)
         return Replay(signals, fits)
 
     def predict(self, rows: Floats, start: int, stop: int) -> Singles:
-        signals, step = super().predict(rows, start, stop), int(rows[start, STEP])
+        signals, step = self._scores_and_bet(rows, start, stop), int(rows[start, STEP])
         self._scanned = max(self._scanned, step)
         if (ahead := self._scanned - step) < stop - start:
             self._scan(self._readings(rows[start + ahead : stop]), step)
         for scan in self._scans:
-            signals[max(scan.step - step, 0) :, : self._width] = scan.nats
+            signals[max(scan.step - step, 0) :, self._scan_columns] = scan.nats
+        return signals
+
+    def _scores_and_bet(self, rows: Floats, start: int, stop: int) -> Singles:
+        if (fit := self.fit_of(self.active)) is None:
+            return silence(self.signals, stop - start).signals
+        work = work_for(self._width, stop - start)
+        signals = self._describe(fit, rows, start, self._first_row(self.active, rows), work, in_range=False).signals
+        if fit.steps >= _RIVAL_FROM and self._rival in self._fits and (rival := self.fit_of(self._rival)):
+            handicap = _HANDICAP + self._width * _YOUNG_HANDICAP / fit.steps
+            direct(features.bet)(fit.channels, rival.channels, rows, DATA, start, work, handicap, signals)
         return signals
 
     def _scan(self, readings: Floats, now: int) -> None:
@@ -158,16 +187,16 @@ class SeriesModel(FittedModel[Fit]):
         self._scanned += len(readings)
 
     def onset(self, signal: int, rows: Floats, earliest: int, stop: int) -> int | None:
-        if signal >= self._width:
+        if not 0 <= (channel := signal - self.signals.first_scan) < self._width:
             return None
         latest = next(scan for scan in reversed(self._scans) if scan.step <= rows[stop - 1, STEP])
-        return int(latest.cuts[signal] - rows[0, STEP])
+        return int(latest.cuts[channel] - rows[0, STEP])
 
     def replay(self, context: int, rows: Floats, start: int, stop: int) -> Replay:
         if (fit := self.fit_of(context)) is None:
             return silence(self.signals, stop - start)
         first = self.past_from(context, rows, start)
-        replay = self.assess(fit, rows, start, stop, first, in_range=True)
+        replay = self._describe(fit, rows, start, first, work_for(self._width, stop - start), in_range=True)
         scores = np.nansum(replay.signals[:, self.signals.first_score :], axis=0).reshape(self._width, -1)
         in_doubt = np.flatnonzero(np.abs(scores).max(axis=1) < _DECISIVE * (stop - start) ** 0.5)
         earlier = fit.readings
@@ -175,13 +204,13 @@ class SeriesModel(FittedModel[Fit]):
             own = self._readings(rows[max(first, start - LENGTH) : start])
             earlier = np.concatenate([earlier, own]) if len(own) < min(fit.steps // 2, _SHAPE_STEPS) else own
         nats = shape_difference(earlier, self._readings(rows[start : min(stop, start + LENGTH)]), in_doubt)
-        replay.signals[-1, in_doubt] = nats
+        replay.signals[-1, self.signals.first_scan + in_doubt] = nats
         replay.fits[-1] -= nats.sum()
         return replay
 
     def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:
         nats = evidence.by_signal[self.signals.first_score :].reshape(self._width, -1)
-        alone = np.maximum(nats[:, :ALONE].max(axis=1), evidence.by_signal[: self._width])
+        alone = np.maximum(nats[:, :ALONE].max(axis=1), evidence.by_signal[self._scan_columns])
         # A channel that changes by itself also upsets its relations.
         nats = alone if alone.max() >= min(_CHANGED, nats.max()) else nats.max(axis=1)
         changed = np.flatnonzero(nats >= min(_CHANGED, nats.max())).tolist()
@@ -192,7 +221,7 @@ class SeriesModel(FittedModel[Fit]):
 
     def activate(self, context: int, others: Sequence[int], past: Past) -> None:
         super().activate(context, others, past)
-        rows = past.sample.rows()
+        rows, self._rival = past.sample.rows(), others[0] if others else None
         self._scanner.start(self._readings(rows), int((rows[:, STEP] >= self.since(context)).sum()))
         self._scanned, self._scans = int(rows[-1, STEP]) + 1 if len(rows) else 0, []
 
