@@ -40,6 +40,8 @@ _BETS = (0.1, *[1e-9] * (LANES - 1))  # weights. The rest of its bank is idle, o
 _HANDICAP, _YOUNG_HANDICAP = 0.03, 10.0  # nats a step, and shared among the steps of each channel's fit
 _RIVAL_FROM = 200  # steps of the active fit. Any grown fit of a like world would beat a younger one
 
+_STARK, _STARK_STEPS = 3.0, 32  # margins beyond the range, and the most steps that a fit waits for an alarm
+
 # Drift
 _STREAK = 3  # new contexts in a row, with no leap between them
 _EDGE = 8  # readings that are compared on either side of a change
@@ -101,12 +103,21 @@ class SeriesModel(FittedModel[Fit]):
 
     def fit(self, rows: Floats, earlier: Fit | None, kin: Fit | None) -> Fit:
         rows, known = rows[-self.keeping.latest :], earlier or kin
+        if earlier:
+            rows = rows[: len(rows) - self._stark_tail(earlier, rows)]
         drifts = max(0, 1 + len(self._streak) - _STREAK) if len(rows) < LENGTH else 0
         channels = fit_channels(self._readings(rows).T.copy(), rows[:, STEP], known and known.channels, drifts)
         zeros = np.zeros(self.signals.scores, np.float32)
         unscaled = Fit(channels, zeros, zeros + 1, len(rows), self._readings(rows[-LENGTH // 2 :]).copy())
         means, gains = self._scaling(self.assess(unscaled, rows, 0, len(rows), 0).signals)
         return unscaled._replace(means=means.astype(np.float32), gains=gains.astype(np.float32))
+
+    def _stark_tail(self, fit: Fit, rows: Floats) -> int:
+        """How many of the last rows lie far beyond a fit. To learn them before the alarm comes would silence it."""
+        channels, tail = fit.channels, rows[len(rows) - min(_STARK_STEPS, len(rows) // 2) :]
+        distances = self._readings(tail) - channels["level"] - channels["slope"] * (tail[:, [STEP]] - channels["step"])
+        beyond = np.maximum(distances - channels["high"], channels["low"] - distances) > _STARK * channels["margin"]
+        return int((beyond & (channels["averaged"] == 0))[::-1].cumprod(axis=0).sum(axis=0).max())
 
     def _scaling(self, signals: Singles) -> tuple[Floats, Floats]:
         """What gives each feature a mean of 0 and a variance of 1 at most."""
@@ -120,7 +131,8 @@ class SeriesModel(FittedModel[Fit]):
         squares = np.einsum("ij,ij->j", found, found) * per_step + share * (normal_variances + normal_means**2)
         gains = 1 / np.sqrt(np.maximum(squares - means**2, (largest / _LARGEST_SCORE) ** 2))
         # A smooth channel stays among its rare readings for many steps, which are then one piece of evidence.
-        gains[RARITY :: self._features] /= smoothness(found[:, RARITY :: self._features].T) ** _RARITY_MEMORY
+        rarities = found[:, RARITY :: self._features].T.astype(float)
+        gains[RARITY :: self._features] /= smoothness(rarities) ** _RARITY_MEMORY
         return means, gains
 
     def learn(self, context: int, rows: Floats, start: int, stop: int) -> None:
@@ -139,8 +151,8 @@ class SeriesModel(FittedModel[Fit]):
             self._streak = []
 
     def experience(self, fit: Fit) -> Floats:
-        channels = fit.channels
-        youth = 1 + (channels["smoothness"] - 1) / (1 + (fit.steps / _PHASE) ** 2)
+        channels, young = fit.channels, 1 / (1 + (fit.steps / _PHASE) ** 2)
+        youth = 1 + (channels["smoothness"] - 1) * young
         memory = np.repeat(youth, self._features).reshape(self._width, -1)
         memory[:, RARITY] = np.maximum(youth, channels["memory"])
         memory += channels["leaning"][:, None]
