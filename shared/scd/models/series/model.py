@@ -31,6 +31,7 @@ _NORMAL_STEPS = 16  # what the features of Gaussian noise are worth, beside a co
 _GROWN = 200  # steps from which it goes by its own alone
 _LARGEST_SCORE = 3.5  # higher finds stark changes sooner, and takes a few wild readings for one
 _PHASE = 300  # steps in which a smooth signal may have shown only one phase of a cycle
+_YOUNG_DOUBT = 2.0  # of a young baseline that moves, or may. Stark changes still show as far readings
 _FAR_DOUBT, _MOVING_FAR_DOUBT = 0.4, 1.5  # a range is learned sooner than a mean, unless its baseline moves
 
 _RARITY_MEMORY = 0.4  # the power of their number by which a run of rare readings is discounted
@@ -157,8 +158,9 @@ class SeriesModel(FittedModel[Fit]):
         memory[:, RARITY] = np.maximum(youth, channels["memory"])
         memory += channels["leaning"][:, None]
         moves = (channels["slope"] != 0) | (channels["averaged"] > 0)
-        memory[:, FAR] *= np.where(moves, _MOVING_FAR_DOUBT, _FAR_DOUBT)
-        return np.asarray(fit.steps / memory.ravel())
+        doubt = 1 + _YOUNG_DOUBT * young * np.outer(moves | (channels["leaning"] > 0), np.ones(self._features))
+        doubt[:, FAR] = np.where(moves, _MOVING_FAR_DOUBT, _FAR_DOUBT)
+        return np.asarray(fit.steps / (memory * doubt).ravel())
 
     def refit_after(self, fit: Fit, steps: int) -> int:
         return max(2, steps // 3)
