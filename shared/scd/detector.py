@@ -61,15 +61,18 @@ class Detector:
         terminated: Any = False,
         truncated: Any = False,
         probing: Any = False,
+        trial: Any = None,
     ) -> Report:
-        """Take one step."""
-        stream = self._stream
-        if stream is None or not stream.copy_known((state, action, next_state, reward), terminated, truncated, probing):
-            return self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing))
+        """Take one step. `trial` is the stored context whose policy chose it, if it was not the active one's."""
+        stream, step = self._stream, (state, action, next_state, reward)
+        if stream is None or trial is not None or not stream.copy_known(step, terminated, truncated, probing):
+            return self.feed(Batch.of_step(*step, terminated, truncated, probing, trial))
         log, judge = stream.log, stream.judge
         stream.watch(log.now + 1)
         if stream.score < 1 and log.now < judge.due:
-            return Report(_NO_CHANGE, stream.contexts.active, log.now, stream.score, stream.model.armed, [*judge.candidates], [])
+            return Report(
+                _NO_CHANGE, stream.contexts.active, log.now, stream.score, stream.model.armed, [*judge.candidates], []
+            )
         earlier = len(judge.events)
         judge.attend(stream.score)
         return self._report(judge.events[earlier:])
@@ -84,10 +87,12 @@ class Detector:
         terminated: Any = None,
         truncated: Any = None,
         probing: Any = None,
+        trials: Any = None,
     ) -> Report:
         """Take a batch of steps, as columns of equal length: whole, or not at all."""
         data = {"states": states, "actions": actions, "next_states": next_states, "rewards": rewards}
-        return self.feed(Batch.parse(data | {"terminated": terminated, "truncated": truncated, "probing": probing}))
+        flags = {"terminated": terminated, "truncated": truncated, "probing": probing}
+        return self.feed(Batch.parse(data | flags | {"trials": trials}))
 
     def feed(self, batch: Batch) -> Report:
         """As `update_many`, for a batch that is parsed already."""
@@ -132,7 +137,9 @@ class Detector:
         if (stream := self._stream) is None:
             return []
         stored, latest = stored_contexts(self.events(), self.steps), stream.log.run(stream.log.oldest_kept, self.steps)
-        return [replace(info, stale=stream.model.stale(info.region, latest)) if info.region else info for info in stored]
+        return [
+            replace(info, stale=stream.model.stale(info.region, latest)) if info.region else info for info in stored
+        ]
 
     def scores(self) -> ScoreCurve:
         return self._stream.curve.thinned() if self._stream else ScoreCurve([], [])

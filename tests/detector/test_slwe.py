@@ -1,12 +1,11 @@
-import math
-
 import numpy as np
 import pytest
 
 from scd import Detector
 from scd.errors import InvalidInput
+from scd.evidence.log import DATA
+from scd.evidence.record import Record, Signals
 from scd.models.slwe.score import ESTIMATORS, POWERS, converged, follow
-from scd.models.tapes import FLAG_BITS
 
 FORWARD, BACKWARD = (0.05 + 0.8 * np.roll(np.eye(4), shift, axis=1) for shift in (1, -1))
 ONE_ROW = np.vstack([FORWARD[:3], [0.05, 0.05, 0.85, 0.05]])
@@ -35,8 +34,10 @@ def test_distances_equal_those_of_the_plain_update():
     tracks, cells = converged(codes[:0])
     estimates = [np.zeros((2, *[4] * (order + 1))) for order, *_ in ESTIMATORS]
     padded = (0, 0, *codes.tolist())
-    for step, code in enumerate(codes):
-        follow(np.array([code << FLAG_BITS], np.int32), np.zeros(1), tracks, cells, POWERS, math.inf)
+    record, rows = Record(Signals(scans=1), 10**12), np.zeros((len(codes), DATA + 1))
+    gains, rows[:, DATA] = np.zeros(record.signals.width, np.float32), codes
+    for step in range(len(codes)):
+        follow(tracks, cells, POWERS, record.banks, gains, 0, rows, step, step + 1)
         for track, pair, (order, *rates) in zip(tracks, estimates, ESTIMATORS, strict=True):
             for estimate, rate in zip(pair, rates, strict=True):
                 estimate *= rate

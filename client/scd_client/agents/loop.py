@@ -72,7 +72,7 @@ class Agent:
             source.advance(memory, world.env, tape, stop)
             world.count(tape.size - start)
             steps, ended = tape.since(start), tape.ended
-            memory.note(steps)
+            source.note(memory, steps)
             # A batch that a switch cut short is not sent yet: its length would give the switch away.
             if ended or tape.size == check or tape.size < stop:
                 source.hear(memory, steps if start == heard else tape.since(heard))

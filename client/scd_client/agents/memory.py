@@ -3,21 +3,19 @@
 from collections import deque
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args
 
+from scd.errors import InvalidInput
 from scd.steps import Batch
 from scd.verdicts import Event, Report, Verdict
+from scd_client.agents.sending import AnyDetector, Send, Sender
+from scd_client.agents.trials import Trials
 from scd_client.learners.base import Learner
 from scd_client.learners.tape import Transition
 
 L = TypeVar("L", bound=Learner)
 
 _MOST_CHECKPOINTS = 8
-
-
-def is_merge(event: Event) -> bool:
-    """Whether the event only says that the contexts in `retired` have proved to be others. That is no alarm."""
-    return event.verdict == Verdict.NO_CHANGE and event.revises is None
 
 
 @dataclass
@@ -41,20 +39,37 @@ class ContextMemory(Generic[L]):
     taken back too, as the estimate may be late. With `history=0` it only switches.
 
     `learner` is untrained. New contexts start as its copy, unless `seeding` is on and the learner has a `successor`.
-    To join a stream that is under way, pass its `context` and `steps`.
+    To join a stream that is under way, pass its `context` and `steps`, or its `detector`.
+
+    Given a `detector`, embedded or remote, `learn` also sends the step and follows the verdicts: every `check_every`
+    steps, and at each episode's end. With `send="actions"` the detector gets no state and no reward, and `act` now and
+    then answers with a stored policy, so that the detector can see whether it works (`scd_client.agents.trials`).
     """
 
     def __init__(
         self,
         learner: L,
         *,
-        context: int = 0,
-        steps: int = 0,
+        detector: AnyDetector | None = None,
+        send: Send = "transitions",
+        check_every: int = 1,
+        context: int | None = None,
+        steps: int | None = None,
         history: int = 100_000,
         margin: int = 100,
         checkpoint_every: int = 1000,
         seeding: bool = True,
     ) -> None:
+        if send not in get_args(Send):
+            raise InvalidInput(f'must be "transitions" or "actions", not {send!r}', "send")
+        if send == "actions" and detector is None:
+            raise InvalidInput('is needed with send="actions"', "detector")
+        if context is None:
+            context = detector.context if detector else 0
+        if steps is None:
+            steps = detector.steps if detector else 0
+        self._sender = Sender(detector, send, check_every) if detector else None
+        self._trials = Trials(detector.contexts) if detector and send == "actions" else None
         self.active = learner
         self.learners = {context: learner}
         self.steps = steps
@@ -72,7 +87,8 @@ class ContextMemory(Generic[L]):
         return self._visit.context
 
     def act(self, state: Any) -> Any:
-        return self.active.act(state)
+        policy = self._trials.policy(self.context, self.learners) if self._trials else self.active
+        return policy.act(state)
 
     def learn(
         self, state: Any, action: Any, reward: float, next_state: Any, terminated: bool = False, truncated: bool = False
@@ -81,6 +97,11 @@ class ContextMemory(Generic[L]):
         step = Transition(copy(state), copy(action), reward, copy(next_state), terminated, truncated)
         self.active.learn(*step)
         self._record(step, 1)
+        trial = self._trials.note(step, self.context) if self._trials else None
+        if self._sender and (report := self._sender.send(step, trial)) is not None:
+            self.follow(report)
+            if self._trials:
+                self._trials.hear(report)
 
     def note(self, steps: Batch) -> None:
         """Record steps that were taken without `learn`, as by `active.advance`."""
@@ -96,7 +117,7 @@ class ContextMemory(Generic[L]):
             return
         self.events.append(event)
         self._retired.update(event.retired)
-        if is_merge(event):
+        if event.is_merge:
             self._merge_into(event.context)
             return
         if event.revises is not None and self._left is not None:

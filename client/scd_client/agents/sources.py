@@ -1,24 +1,17 @@
 """Where an agent's verdicts come from."""
 
-from typing import Any, Literal, Protocol
+from typing import Any
 
 import gymnasium as gym
 
 from scd.steps import Batch
-from scd.verdicts import Event, Region, Report, ScoreCurve, Verdict
+from scd.verdicts import Event, Region, Report, Verdict
 from scd_client.agents.memory import ContextMemory, L
+from scd_client.agents.sending import AnyDetector, Send
 from scd_client.learners.tape import Tape
 from scd_client.worlds.schedule import Scheduled
 
 Memory = ContextMemory[Any]
-
-
-class AnyDetector(Protocol):
-    """An embedded detector or a remote stream."""
-
-    def feed(self, batch: Batch, /) -> Report: ...
-
-    def scores(self) -> ScoreCurve: ...
 
 
 class Source:
@@ -31,6 +24,10 @@ class Source:
     def advance(self, memory: Memory, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
         """Take steps up to `stop`. A source may pick who acts, and may stop after any step to be heard at once."""
         memory.active.advance(world, tape, stop)
+
+    def note(self, memory: Memory, steps: Batch) -> None:
+        """Record the steps that `advance` took."""
+        memory.note(steps)
 
     def hear(self, memory: Memory, steps: Batch) -> None:
         """Take the steps since the last call, and apply any verdicts to `memory`."""
@@ -70,7 +67,7 @@ class Oracle(Source):
 class Verdicts(Source):
     """Asks a detector, on a fresh stream. `report` is its latest answer."""
 
-    def __init__(self, detector: AnyDetector, send: Literal["transitions", "actions"] = "transitions") -> None:
+    def __init__(self, detector: AnyDetector, send: Send = "transitions") -> None:
         self.detector, self.send = detector, send
         self.report = Report(Verdict.NO_CHANGE, 0, 0, 0.0, False, [], [])
 
@@ -82,3 +79,19 @@ class Verdicts(Source):
             steps = Batch(steps.flags, actions=steps.actions)
         self.report = self.detector.feed(steps)
         memory.follow(self.report)
+
+
+class Trying(Source):
+    """Leaves it all to a memory that sends actions alone, and so tries the stored policies."""
+
+    def __init__(self, detector: AnyDetector, check_every: int) -> None:
+        self.detector, self._check_every = detector, check_every
+
+    def memory_for(self, learner: L) -> ContextMemory[L]:
+        return ContextMemory(learner, detector=self.detector, send="actions", check_every=self._check_every)
+
+    def advance(self, memory: Memory, world: gym.Env[Any, Any], tape: Tape, stop: int) -> None:
+        tape.play(world, stop, memory.act, memory.learn)
+
+    def note(self, memory: Memory, steps: Batch) -> None:
+        """`learn` has recorded them."""

@@ -12,7 +12,8 @@ from scd.errors import InvalidInput
 from scd.steps import Batch
 from scd.verdicts import Event, Verdict
 from scd_client.agents.loop import Run
-from scd_client.agents.sources import AnyDetector, Memory, Source, Verdicts
+from scd_client.agents.sending import AnyDetector
+from scd_client.agents.sources import Memory, Source, Verdicts
 from scd_client.experiments.base import Detectors, Experiment, Results, Trial
 from scd_client.experiments.scoring import chains
 from scd_client.grid.agents import LEARNERS, tabular_agent

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from scd_client.agents.loop import Agent, Run
-from scd_client.agents.sources import AnyDetector
+from scd_client.agents.sending import AnyDetector
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from rich.table import Table
 
 from scd.verdicts import Event, Verdict
 from scd_client.agents.loop import Agent, Run
-from scd_client.agents.memory import is_merge
 from scd_client.experiments.scoring import answers, detection, world_name
 from scd_client.experiments.summary import Estimate
 
@@ -80,7 +79,7 @@ def narrate(agent: Agent, seed: int) -> Run:
 
 
 def _verdict(event: Event) -> str:
-    if is_merge(event):
+    if event.is_merge:
         return f"merged away {', '.join(map(str, event.retired))}; in {event.context}"
     base = "" if event.base is None or event.verdict != Verdict.PARTIAL_CHANGE else f" of {event.base}"
     return f"{'' if event.revises is None else '  revised: '}{event.verdict} {event.context}{base}"

@@ -11,7 +11,6 @@ import numpy as np
 
 from scd.verdicts import Verdict
 from scd_client.agents.loop import Agent, Run
-from scd_client.agents.memory import is_merge
 from scd_client.experiments.base import Detectors, Experiment, Results, Trial, grouped
 from scd_client.experiments.scoring import detection, world_name
 from scd_client.grid import scenarios
@@ -120,7 +119,7 @@ def _with_totals(run: Run) -> Run:
 
 def _view(agent: Agent) -> dict[str, Any]:
     learner, start = agent.memory.active, agent.world.get_wrapper_attr("grid").start
-    events = [event for event in agent.memory.events if not is_merge(event)]
+    events = [event for event in agent.memory.events if not event.is_merge]
     verdict = next((event for event in reversed(events) if event.context == agent.memory.context), None)
     route = learner.copy().route(start) if isinstance(learner, PrioritizedSweeping) else []
     return {

@@ -5,10 +5,10 @@ from typing import Any
 
 from scd.errors import InvalidInput
 from scd_client.agents.loop import Agent
-from scd_client.agents.sources import AnyDetector, Oracle, Source, Verdicts
+from scd_client.agents.sending import AnyDetector
+from scd_client.agents.sources import Oracle, Source, Trying, Verdicts
 from scd_client.grid.hierarchy import Hierarchical
 from scd_client.grid.learners import PrioritizedSweeping, QLearning, Recovery, TabularLearner
-from scd_client.grid.probing import Probing
 from scd_client.grid.rlcd import RLCD
 from scd_client.grid.verdicts import Curious, LateOracle
 from scd_client.worlds.schedule import Scheduled
@@ -41,10 +41,12 @@ def tabular_agent(
         planner = Hierarchical if learner == "hrl" or name == "hrlcd" else PrioritizedSweeping
         recovery, retrying = _RECOVERIES.get(name, Recovery.UNION), name not in _SPARED_RETRIES
         made = planner(*shape, recovery=recovery, retrying=retrying, inherit=inherit, **settings)
-    return Agent(world, made, _source(name, world, shape, detectors), check_every)
+    return Agent(world, made, _source(name, world, shape, detectors, check_every), check_every)
 
 
-def _source(name: str, world: Scheduled, shape: tuple[int, int], detectors: Callable[..., AnyDetector]) -> Source:
+def _source(
+    name: str, world: Scheduled, shape: tuple[int, int], detectors: Callable[..., AnyDetector], check_every: int
+) -> Source:
     match name:
         case "single" | "repairing" | "union":
             return Source()
@@ -59,5 +61,5 @@ def _source(name: str, world: Scheduled, shape: tuple[int, int], detectors: Call
         case "verdicts_slwe":
             return Verdicts(detectors(method="slwe"), send="actions")
         case "verdicts_actions":
-            return Probing(detectors(learner=True))
+            return Trying(detectors(learner=True), check_every)
     raise InvalidInput(f"{name!r} is not a tabular agent", "agent")

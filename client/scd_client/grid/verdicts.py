@@ -6,7 +6,8 @@ import gymnasium as gym
 
 from scd.steps import Batch
 from scd_client.agents.memory import ContextMemory, L
-from scd_client.agents.sources import AnyDetector, Memory, Oracle, Verdicts
+from scd_client.agents.sending import AnyDetector
+from scd_client.agents.sources import Memory, Oracle, Verdicts
 from scd_client.grid.learners import PrioritizedSweeping
 from scd_client.learners.tape import Tape, transitions
 

@@ -85,8 +85,9 @@ class AsyncRemoteDetector(BaseRemoteDetector):
         terminated: Any = False,
         truncated: Any = False,
         probing: Any = False,
+        trial: Any = None,
     ) -> Report:
-        return await self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing))
+        return await self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing, trial))
 
     async def update_many(self, actions: Any = None, **columns: Any) -> Report:
         return await self.feed(Batch.parse({"actions": actions, **columns}))

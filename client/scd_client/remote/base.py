@@ -1,8 +1,8 @@
 """What the blocking and the asynchronous shell have in common."""
 
 from scd.errors import ScdError
-from scd.steps.layout import Layout
 from scd.settings import Settings
+from scd.steps.layout import Layout
 from scd_client.remote.connection import DEFAULT_URL, Connection
 from scd_client.remote.protocol import Stream
 

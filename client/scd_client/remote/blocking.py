@@ -104,8 +104,9 @@ class RemoteDetector(BaseRemoteDetector):
         terminated: Any = False,
         truncated: Any = False,
         probing: Any = False,
+        trial: Any = None,
     ) -> Report:
-        return self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing))
+        return self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing, trial))
 
     def update_many(self, actions: Any = None, **columns: Any) -> Report:
         return self.feed(Batch.parse({"actions": actions, **columns}))

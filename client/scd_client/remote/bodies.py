@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from scd.steps import FLAGS, NO_TRIAL, Batch
 from scd.steps.columns import Column
-from scd.steps import FLAGS, Batch
 
 _SAMPLE = 256
 
@@ -16,6 +16,8 @@ def encode(batch: Batch, fields: Mapping[str, Any]) -> bytes:
     body = {**fields, **{name: _plain(column) for name, column in batch.data().items()}}
     if raised := int(np.bitwise_or.reduce(batch.flags)):
         body |= {name: batch.flag(bit).tolist() for name, bit in FLAGS.items() if raised & bit}
+    if batch.trials is not None:
+        body["trials"] = [None if trial == NO_TRIAL else trial for trial in batch.trials.tolist()]
     return msgspec.json.encode(body)
 
 

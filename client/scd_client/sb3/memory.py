@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scd import Event, Verdict
+from scd import Event
 from scd_client.sb3.buffers import Replay
 from scd_client.sb3.weights import Checkpoints, Weights
 
@@ -50,7 +50,7 @@ class ModelMemory:
 
     def apply(self, event: Event) -> bool:
         """Switch to the event's context, and drop what it retires. Returns whether the model left its weights."""
-        is_merge = event.verdict is Verdict.NO_CHANGE and event.revises is None
+        is_merge = event.is_merge
         if is_merge and self._experience[self.context] > self._experience[event.context]:
             self._rename(event.context)
         leaves = event.context != self.context

@@ -20,11 +20,11 @@ from pydantic import (
 )
 
 from scd import ContextInfo, Event, InvalidInput, LimitExceeded, Settings
-from scd.steps.columns import describe
-from scd.steps.layout import Layout
 from scd.limits import MAX_DIMENSIONS, MAX_SYMBOL_LENGTH
 from scd.settings import FALSE_ALARM_RANGE, Kind, Method
 from scd.steps import Batch
+from scd.steps.columns import describe
+from scd.steps.layout import Layout
 from scd_server.limits import MAX_BATCH_STEPS, MAX_COUNT, MAX_NAME_LENGTH, MAX_PAGE
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -57,6 +57,7 @@ Value = float | Annotated[str, Field(max_length=MAX_SYMBOL_LENGTH)] | Vector
 Values = Annotated[list[Value], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
 Numbers = Annotated[list[float], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
 Flags = Annotated[list[bool], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
+Trials = Annotated[list[int | None], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
 
 _STREAM_ID = "Refuse the request unless the stream of this name has this id"
 
@@ -86,6 +87,7 @@ class Columns(Body):
     terminated: Flags | None = Field(None, description="The world ended the episode")
     truncated: Flags | None = Field(None, description="A time limit ended the episode")
     probing: Flags | None = Field(None, description="The agent is trying a stored policy")
+    trials: Trials | None = Field(None, description="The stored context whose policy chose the step, or null")
 
     def batch(self) -> Batch:
         return Batch.parse({name: getattr(self, name) for name in self.model_fields_set & _COLUMNS})

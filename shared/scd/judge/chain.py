@@ -28,7 +28,7 @@ class Chain:
     region_age: int = 0
     """When its region last changed."""
     is_borne_out: bool = False
-    """Whether the change has shown long after its alarm. It then stands, though the evidence may fade as models adapt."""
+    """Whether the change has shown long after its alarm. It then stands, though evidence fades as models adapt."""
 
     def note(self, review: Naming, now: int) -> None:
         is_late = now - self.start >= _LONG_AFTER * (self.alarm - self.start)

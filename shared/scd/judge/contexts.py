@@ -92,7 +92,7 @@ class Contexts:
             self.stored[heir].steps += dropped.steps
 
     def log_prior(self, previous: int, context: int) -> float:
-        """Up to a constant: a context is expected the more, the more often it has come, and above all after this one."""
+        """Up to a constant: the more often a context has come, above all after this one, the likelier it is."""
         visits = sum(count for (_, following), count in self.follows.items() if following == context)
         return math.log(0.5 + 0.5 * (visits + (context == 0)) + self.follows[previous, context])
 

@@ -18,7 +18,8 @@ class Span(NamedTuple):
 
 def spans(events: Sequence[Event], steps: int) -> Iterator[Span]:
     """Which context each step belongs to, going by the last word on each change, and by merges."""
-    revised, heirs = {event.revises for event in events}, {}
+    revised = {event.revises for event in events}
+    heirs: dict[int, int] = {}
     for event in reversed(events):
         if event.is_merge:
             heirs |= dict.fromkeys(event.retired, heirs.get(event.context, event.context))

@@ -12,7 +12,6 @@ from scd.models.base import NEVER
 from scd.saving.snapshot import kept
 from scd.verdicts import Event, Verdict
 
-DEBUG = __import__('os').environ.get('D')
 _STARK = 2.0  # times log(false_alarm_every): the evidence by which a brief excursion stands as a change
 _FAINT = 0.6  # and by which a longer one does
 _LEANING = 0.2  # how far past a half a share must be to overturn a young verdict
@@ -63,7 +62,6 @@ class Judge:
         naming = self._name(start, now, contexts.active)
         if naming.verdict is Verdict.NO_CHANGE:
             contexts.give(contexts.active, start, now)
-            if DEBUG: print('dismissed', start, now, contexts.record.loudest(), naming.against_previous)
             contexts.record.dismiss()
             return
         if chain := self._chain:
@@ -129,7 +127,10 @@ class Judge:
             needed = (_STARK if split - chain.alarm <= BRIEF else _FAINT) * self._log_patience
             if before.against_previous < needed and not chain.is_borne_out:
                 whole = self._rename(chain, now, contexts.stored)
-                refuted = whole.against_previous < max(CLEARED, before.against_previous - _DISAGREEMENT) or whole.context == guess
+                refuted = (
+                    whole.against_previous < max(CLEARED, before.against_previous - _DISAGREEMENT)
+                    or whole.context == guess
+                )
                 self._conclude(chain, after._replace(verdict=Verdict.NO_CHANGE) if refuted else whole, now, bare=True)
                 return True
             if contexts.model.inherits and chain.is_hasty(split, now):
@@ -254,7 +255,7 @@ class Judge:
             chain.previous,
             base if verdict is Verdict.PARTIAL_CHANGE else None,
             difference.region,
-            chain.told and chain.told.id,
+            chain.told.id if chain.told else None,
             retired,
         )
         chain.regions_told, chain.region_age = chain.regions_told + 1 if difference.region else 0, 0

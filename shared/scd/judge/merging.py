@@ -40,7 +40,8 @@ class Merger:
     def note_stay(self, context: int, start: int, stop: int) -> None:
         log, is_episode = self._contexts.log, False
         if start >= log.first and stop - start < _LATELY:
-            is_episode = 1 <= np.count_nonzero(log.run(start, stop)[:, FLAGS].astype(int) & (TERMINATED | TRUNCATED)) <= 1
+            ends = log.run(start, stop)[:, FLAGS].astype(int) & (TERMINATED | TRUNCATED)
+            is_episode = int(np.count_nonzero(ends)) == 1
         if not (is_brief := stop - start <= BRIEF or is_episode):
             self._lasting.add(context)
         self._stays = [stay for stay in self._stays if stay.start >= stop - _LATELY and stay.start < start]
@@ -81,7 +82,9 @@ class Merger:
     def outgrew(self, made: int, previous: int) -> bool:
         """Whether a new context is the one before it, grown up: that one was too young to know its own ways."""
         stored = self._contexts.stored
-        return stored[made].steps >= _MUCH_OLDER * stored[previous].steps and self._fits(made, previous, None, WITHDRAWN)
+        return stored[made].steps >= _MUCH_OLDER * stored[previous].steps and self._fits(
+            made, previous, None, WITHDRAWN
+        )
 
     def _fits(self, judge: int, lived: int, latest: int | None, bar: float) -> bool:
         rows = self._contexts.stored[lived].sample.rows()[-(latest or self._contexts.model.keeping.latest) :]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scd.arrays import Floats
 from scd.jit import direct, lean
 from scd.judge.contexts import Contexts
-from scd.models.base import Difference, Evidence
+from scd.models.base import Difference
 from scd.saving.snapshot import kept
 from scd.verdicts import Verdict
 
@@ -75,7 +75,11 @@ def name(contexts: Contexts, start: int, stop: int, previous: int, others: Itera
     def untried(other: int) -> bool:
         return stop - start < _LONG_RUN or contexts.stored[other].steps < _GROWN
 
-    candidates = [other for other in ranked if evidence[other].against <= bars.others and not (-math.inf < support[other] < least and untried(other))]
+    candidates = [
+        other
+        for other in ranked
+        if evidence[other].against <= bars.others and not (-math.inf < support[other] < least and untried(other))
+    ]
     plausible = [other for rank, other in enumerate(ranked) if rank < _BEST_FEW or evidence[other].against < DECISIVE]
     # So may the previous one, than another: that is evidence too.
     lead = support[candidates[0]] if candidates else -math.inf

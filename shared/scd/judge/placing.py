@@ -32,7 +32,9 @@ def later_start(contexts: Contexts, chain: Chain, review: Naming) -> int:
             start, _ = _overtaking(contexts, later.context, chain, half)
             if contexts.weigh(later.context, start, now).against <= CLEARED:
                 return start
-    if earlier.against_previous <= DECISIVE and review.against_previous > 2 * max(earlier.against_previous, CONTRADICTED):
+    if earlier.against_previous <= DECISIVE and review.against_previous > 2 * max(
+        earlier.against_previous, CONTRADICTED
+    ):
         start, lead = _overtaking(contexts, chain.made, chain, now - contexts.model.shortest)
         if start > chain.alarm and lead > 2 * CONTRADICTED:
             return start

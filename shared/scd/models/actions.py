@@ -5,7 +5,6 @@ A learner's actions change while it learns, which the table model would take for
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from operator import attrgetter
 from typing import Any
 
 from scd.arrays import Floats, Singles
@@ -18,8 +17,6 @@ from scd.settings import Settings
 from scd.steps.encoding import Encoder
 from scd.verdicts import Region
 
-_SERVED = ("signals", "notes", "memory", "keeping", "most_contexts", "shortest", "settle", "inherits", "armed")
-
 
 class ActionsModel(Model):
     """Passes every call to the model that the finding calls for. The two have the same notes and number of signals."""
@@ -29,6 +26,14 @@ class ActionsModel(Model):
         self._settings, self._finding = settings, Finding()
         self.serving: SequenceModel | EpisodesModel = SequenceModel(encoder, settings)
         self._others: Sequence[int] = []
+        self._mirror()
+
+    def _mirror(self) -> None:
+        """Take on the serving model's traits, after any call that may alter them."""
+        serving = self.serving
+        self.signals, self.notes, self.keeping = serving.signals, serving.notes, serving.keeping
+        self.memory, self.most_contexts, self.inherits = serving.memory, serving.most_contexts, serving.inherits
+        self.shortest, self.settle, self.armed = serving.shortest, serving.settle, serving.armed
 
     def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
         if context == self.active and until >= self._finding.due:
@@ -39,7 +44,9 @@ class ActionsModel(Model):
                 for past in pasts.values():
                     past.record.begin_again(self.serving.signals)
                 self.serving.activate(context, self._others, pasts[context])
-        return min(self.serving.study(context, pasts, until), max(16, self._finding.due - until))
+        wanted = self.serving.study(context, pasts, until)
+        self._mirror()
+        return min(wanted, max(16, self._finding.due - until))
 
     def _serve_by_finding(self, contexts: Mapping[int, Any]) -> None:
         self.serving = (EpisodesModel if self._finding.is_learner else SequenceModel)(self.encoder, self._settings)
@@ -48,6 +55,7 @@ class ActionsModel(Model):
         if 0 not in contexts:
             self.serving.drop(0, None)
         self.serving.active = self.active
+        self._mirror()
 
     def activate(self, context: int, others: Sequence[int], past: Past) -> None:
         self.active, self._others = context, list(others)
@@ -64,7 +72,9 @@ class ActionsModel(Model):
             for past in pasts.values():
                 past.record.begin_again(self.serving.signals)
         with self.serving.adopting(counts, pasts):
+            self._mirror()
             yield
+        self._mirror()
         self._finding.due = 0
 
     def watch(self, rows: Floats, start: int, stop: int, record: Record) -> int:
@@ -103,7 +113,3 @@ class ActionsModel(Model):
     @property
     def nbytes(self) -> int:
         return self.serving.nbytes
-
-
-for _name in _SERVED:
-    setattr(ActionsModel, _name, property(attrgetter(f"serving.{_name}")))

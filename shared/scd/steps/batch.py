@@ -1,20 +1,29 @@
 """A batch of steps, checked and held as arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.steps.columns import Column, entries_of, flag_column, holds_float, reward_column, value_column
 from scd.errors import InvalidInput
+from scd.steps.columns import (
+    NO_TRIAL,
+    Column,
+    entries_of,
+    flag_column,
+    holds_float,
+    reward_column,
+    trial_column,
+    value_column,
+)
 
 TERMINATED, TRUNCATED, PROBING = 1, 2, 4
 FLAGS = {"terminated": TERMINATED, "truncated": TRUNCATED, "probing": PROBING}
 VALUES = ("states", "actions", "next_states")
 DATA = (*VALUES, "rewards")
-COLUMNS = (*DATA, *FLAGS)
+COLUMNS = (*DATA, *FLAGS, "trials")
 
 _FORMS = ({"actions"}, {"states"}, set(VALUES), set(DATA))
 
@@ -33,10 +42,10 @@ class Batch:
     actions: Column | None = None
     next_states: Column | None = None
     rewards: NDArray[np.float64] | None = None
-    trials: NDArray[np.int64] | None = None
-    """The stored context whose policy chose each step, or -1."""
     starts_with_float: bool = False
     """Whether the first step's state or action was written as a float, or held one."""
+    trials: NDArray[np.int64] | None = None
+    """The stored context whose policy chose each step, or NO_TRIAL. A step on trial is flagged PROBING too."""
 
     @classmethod
     def parse(cls, columns: Mapping[str, Any]) -> Self:
@@ -58,11 +67,16 @@ class Batch:
                 raise InvalidInput(f"has {len(column)} entries, but {sent[0]} has {length}", name)
         if not length:
             return cls(np.zeros(0, np.uint8), **{name: np.zeros(0) for name in sent})  # type: ignore[arg-type]
-        data = {name: (reward_column if name == "rewards" else value_column)(name, entries[name]) for name in sent}
+        data: dict[str, Any] = {name: value_column(name, entries[name]) for name in VALUES if name in entries}
+        if "rewards" in entries:
+            data["rewards"] = reward_column("rewards", entries["rewards"])
         flags = np.zeros(length, np.uint8)
         for name, bit in FLAGS.items():
             if name in entries:
                 flags |= flag_column(name, entries[name]).view(np.uint8) * np.uint8(bit)
+        if "trials" in entries:
+            data["trials"] = trial_column("trials", entries["trials"])
+            flags[data["trials"] != NO_TRIAL] |= PROBING
         floating = any(holds_float(entries[name][0]) for name in ("states", "actions") if name in entries)
         return cls(flags, **data, starts_with_float=floating)
 
@@ -75,8 +89,9 @@ class Batch:
         return len(self.flags)
 
     def __getitem__(self, span: slice) -> "Batch":
-        data = {name: column[span] for name, column in self.data().items()}
-        return Batch(self.flags[span], **data, starts_with_float=self.starts_with_float)
+        data: dict[str, Any] = {name: column[span] for name, column in self.data().items()}
+        trials = None if self.trials is None else self.trials[span]
+        return replace(self, flags=self.flags[span], trials=trials, **data)
 
     def data(self) -> dict[str, Column]:
         """The columns that were sent, without the flags."""

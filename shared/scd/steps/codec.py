@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from msgspec import json
 
-from scd.steps.columns import Column, whole_numbers
 from scd.steps.batch import Batch
+from scd.steps.columns import NO_TRIAL, Column, whole_numbers
 
 _INTEGER_TYPES = [(np.dtype(name), np.iinfo(name)) for name in ("<i1", "<i2", "<i4", "<i8")]
 
 
 def encode_batch(batch: Batch) -> bytes:
     columns = batch.data() | ({"flags": batch.flags} if batch.flags.any() else {})
+    if batch.trials is not None and (batch.trials != NO_TRIAL).any():
+        columns["trials"] = batch.trials
     described, parts = {}, []
     for name, column in columns.items():
         symbols = None

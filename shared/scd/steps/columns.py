@@ -15,6 +15,10 @@ from scd.limits import MAX_DIMENSIONS, MAX_MAGNITUDE, MAX_SYMBOL_LENGTH
 Column = NDArray[Any]
 """int64 or float64, with one entry or one row a step; or objects: strings, numbers and tuples of numbers."""
 
+NO_TRIAL = -1
+"""In a column of trials: the agent followed its own policy."""
+
+_MOST_CONTEXT_NUMBER = 2**31 - 1
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _EXACT_IN_FLOAT = 2.0**53
 
@@ -57,6 +61,17 @@ def flag_column(field: str, entries: list[Any] | NDArray[Any]) -> NDArray[np.boo
             if not (isinstance(entry, _NUMBERS) and entry in (0, 1)):
                 raise InvalidInput(f"must be true or false, not {describe(entry)}", field, index)
     return np.asarray(entries if numbers is None else numbers, dtype=bool)
+
+
+def trial_column(field: str, entries: list[Any] | NDArray[Any]) -> NDArray[np.int64]:
+    """None means NO_TRIAL."""
+    if isinstance(entries, np.ndarray):
+        entries = entries.tolist()
+    for index, entry in enumerate(entries):
+        is_number = isinstance(entry, _NUMBERS) and not isinstance(entry, bool | np.bool_)
+        if not (entry is None or (is_number and NO_TRIAL <= entry <= _MOST_CONTEXT_NUMBER and entry == int(entry))):
+            raise InvalidInput(f"must be a context's number or null, not {describe(entry)}", field, index)
+    return np.array([NO_TRIAL if entry is None else entry for entry in entries], np.int64)
 
 
 def holds_float(entry: Any) -> bool:

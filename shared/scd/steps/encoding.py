@@ -40,7 +40,7 @@ class Encoder:
         symbolic = {DATA[source]: data[DATA[source]] for source, _, width in self._plan if not width}
         if symbolic:
             data |= dict(zip(symbolic, self.vocabulary.encode(symbolic), strict=True))
-        flags = batch.flags if batch.trials is None else batch.flags | batch.trials + 1 << TRIAL_SHIFT
+        flags = batch.flags if batch.trials is None else batch.flags | ((batch.trials + 1) << TRIAL_SHIFT)
         return flags, [column.reshape(len(batch), -1) for column in data.values()]
 
     def copy_known(self, step: tuple[Any, ...], cells: Any, row: int) -> bool:

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from scd.steps.columns import Column, describe, whole_numbers
 from scd.errors import InvalidInput
 from scd.saving.snapshot import kept
 from scd.settings import Kind
 from scd.steps.batch import VALUES, Batch
+from scd.steps.columns import Column, describe, whole_numbers
 
 
 @kept

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.steps.columns import Column
 from scd.errors import LimitExceeded
 from scd.limits import MAX_SYMBOLS
 from scd.saving.snapshot import kept
+from scd.steps.columns import Column
 
 Codes = NDArray[np.int32]
 

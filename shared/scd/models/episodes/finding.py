@@ -10,7 +10,7 @@ from scd.arrays import Floats, Integers
 from scd.evidence.log import DATA, FLAGS, STEP, TRIAL_SHIFT
 from scd.evidence.samples import Sample
 from scd.models.base import NEVER
-from scd.models.episodes.habits import PLACE
+from scd.models.episodes.tally import PLACE
 from scd.models.tables.views import saved_share
 from scd.saving.snapshot import kept
 from scd.steps import TERMINATED, TRUNCATED
@@ -37,7 +37,10 @@ class Finding:
 
     def look(self, sample: Sample, now: int) -> None:
         self.due, latest = now + min(max(32, now // 4), 2048), sample.last()
-        is_young, has_ended = now <= 1.25 * _FIRST_STEPS, latest is not None and latest[PLACE] < latest[STEP] - self._seen
+        is_young, has_ended = (
+            now <= 1.25 * _FIRST_STEPS,
+            latest is not None and latest[PLACE] < latest[STEP] - self._seen,
+        )
         self._seen = now
         if not (has_ended or is_young or self.is_learner):
             return
@@ -50,7 +53,11 @@ class Finding:
             self._first = lengths[:_FIRST_EPISODES]
         self._has_shifted |= _differ(self._first, lengths[len(self._first) :][-_LATEST_EPISODES:])
         self._has_learned |= _shows_learning(lengths) or bool((flags >> TRIAL_SHIFT).any())
-        is_open = len(self._first) > 0 and not self._has_ways and (self._has_shifted or now < _PATIENCE or len(self._first) < _FIRST_EPISODES)
+        is_open = (
+            len(self._first) > 0
+            and not self._has_ways
+            and (self._has_shifted or now < _PATIENCE or len(self._first) < _FIRST_EPISODES)
+        )
         self.is_learner = self._has_learned or is_open
 
 

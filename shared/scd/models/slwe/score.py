@@ -25,7 +25,7 @@ CELLS = 2039
 BASES = (1, 45, 12)  # beyond 45 symbols some pairs share a cell, and beyond 12 some triples
 HORIZON = 1024  # no cell leads for longer than log((1 - fast) / (1 - slow)) / log(slow / fast), or 511 steps
 LEAST_SPREAD = 0.005
-_HEAVY_TAIL = 0.9
+_HEAVY_TAIL = 0.7  # a distance is skewed upwards, so it earns only this share of a Gaussian's nats
 
 POWERS = np.array([rates[1:] for rates in ESTIMATORS])[:, None, :] ** np.arange(1 << 15)[:, None]
 """By estimator and exponent: the fast and the slow lambda to that power."""
@@ -95,7 +95,15 @@ def _deviations(track: Any, powers: Floats, cells: Records, code: int) -> float:
 
 @lean
 def follow(
-    tracks: Records, cells: Records, powers: Floats, banks: Records, gains: Singles, scan: int, rows: Floats, start: int, stop: int
+    tracks: Records,
+    cells: Records,
+    powers: Floats,
+    banks: Records,
+    gains: Singles,
+    scan: int,
+    rows: Floats,
+    start: int,
+    stop: int,
 ) -> int:
     """As `Model.watch`. The one signal is the largest of the distances, in the nats of a Gaussian tail."""
     for index in range(start, stop):
@@ -103,7 +111,9 @@ def follow(
         for estimator in range(len(tracks)):
             tracks[estimator].above += 1
             if not signed(row[FLAGS]) & PROBING:
-                largest = max(largest, _deviations(tracks[estimator], powers[estimator], cells[estimator], signed(row[DATA])))
+                largest = max(
+                    largest, _deviations(tracks[estimator], powers[estimator], cells[estimator], signed(row[DATA]))
+                )
         gains[scan] = _HEAVY_TAIL * largest * largest / 2
         row[SCORE] = take_bets(banks[0], gains, 0)
         if row[SCORE] >= 1:
@@ -114,7 +124,8 @@ def follow(
 
 
 def codes_of(rows: Floats) -> Integers:
-    return rows[rows[:, FLAGS].astype(np.int64) & PROBING == 0, DATA].astype(np.int64)
+    codes: Integers = rows[rows[:, FLAGS].astype(np.int64) & PROBING == 0, DATA].astype(np.int64)
+    return codes
 
 
 def converged(codes: Integers) -> tuple[Records, Records]:

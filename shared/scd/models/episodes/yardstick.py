@@ -1,0 +1,55 @@
+"""A context's habits, in the form that the kernels bet on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scd.arrays import Floats
+from scd.models.episodes.habits import Habits
+from scd.models.episodes.tally import KINDS
+from scd.saving.snapshot import kept
+
+MEASURES = np.array([*range(KINDS), KINDS, KINDS])
+"""What each bet on a costlier episode is about: the count of one kind of action, or after those the length."""
+STAKES = np.array([*[0.5] * KINDS, 0.5, 1.2])
+CLIP = 2.0
+"""Deviations. No one episode counts for more."""
+
+_LEAST_SPREAD = 0.6  # steps
+_DRIFT, _SAMPLING = 0.1, 1.5  # how far a mean may lie from the habits': in deviations, and in standard errors
+_OVERLONG = 1.3  # times the length that a tenth of the episodes pass
+_SHORT = 0.8  # times the length that a tenth stay under. Learning seldom saves more at once
+_SEASONED = 40  # steady episodes, before which it well may
+
+
+@kept
+class Yardstick(NamedTuple):
+    lengths: Floats
+    """Sorted."""
+    knee: float
+    """The length that a quarter of the episodes pass, and by how much they do so on average."""
+    excess: float
+    longest: float
+    """The context's policy has failed if it takes more steps than this, or fewer than `shortest`."""
+    shortest: float
+    short: float
+    """A length, and the share of the episodes that are no longer."""
+    short_share: float
+    means: Floats
+    spreads: Floats
+    prices: Floats
+    """For each of MEASURES. A price is the log of what the stake wins on average, were the mean a little higher."""
+
+    @classmethod
+    def of(cls, habits: Habits) -> "Yardstick":
+        lengths, knee, count = habits.lengths, habits.length(0.75), len(habits.counts)
+        excess = max(float((lengths[lengths >= knee] - knee).clip(0, knee).mean()), 0.1 * knee, 1.0)
+        short = _SHORT * habits.length(0.1) if count >= _SEASONED else 0.0
+        short_share = (int((lengths <= short).sum()) + 1) / (len(lengths) + 2)
+        measures = np.column_stack([habits.counts, habits.counts.sum(axis=1)])[:, MEASURES]
+        means, spreads = measures.mean(axis=0), np.maximum(measures.std(axis=0), _LEAST_SPREAD)
+        won = np.exp(STAKES * ((measures - means) / spreads).clip(-CLIP, CLIP)).sum(axis=0)
+        won += (len(lengths) - count) * np.exp(STAKES * CLIP)  # by the strays
+        prices = np.log(won / len(lengths)) + STAKES * (_DRIFT + _SAMPLING / count**0.5)
+        longest, shortest = _OVERLONG * habits.length(0.9) + 2, float(lengths[0]) * (1 - 1 / count**0.5)
+        return cls(lengths, knee, excess, longest, shortest, short, short_share, means, spreads, prices)
