@@ -1,5 +1,7 @@
 """The model of a continuous world's response. Its parts are its outputs, in boxes of states."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from scd.arrays import Floats, Singles
@@ -8,10 +10,13 @@ from scd.evidence.record import Signals
 from scd.evidence.samples import Keeping
 from scd.jit import direct
 from scd.limits import MAX_CONTEXTS
-from scd.models.base import Difference, Evidence, Replay
-from scd.models.dynamics import prediction, regions
-from scd.models.dynamics.fit import Fit, Steps, T, fit_to
-from scd.models.dynamics.prediction import BETS, BY_ACTION, Errors
+from scd.models.base import Difference, Evidence, Past, Replay
+from scd.models.dynamics import regions
+from scd.models.dynamics.design import design_for
+from scd.models.dynamics.fit import Fit, Steps, fit_to
+from scd.models.dynamics.prediction import Predictions, predict, predictions_for
+from scd.models.dynamics.signals import BETS, BY_ACTION, LEAST_TRUST, write_signals
+from scd.models.dynamics.trial import Trial
 from scd.models.fitted import FittedModel
 from scd.settings import Settings
 from scd.steps import TERMINATED
@@ -20,6 +25,11 @@ from scd.verdicts import Region
 
 _SAMPLE_BYTES, _STORED_BYTES = 8 << 20, 400 << 20
 _MOST_ACTION_SCORES = 256
+_RIVALS, _RIVAL_TOLL = 2, 0.3
+_DISAGREEMENT = 2.5  # scales, within which two contexts predict alike
+_TRIAL_STEPS = range(8, 512)
+_LEAST_SLACK, _MISFIT_SLACK, _SENSOR_SLACK = 0.04, 0.45, 1.2
+_BIAS_SLACK = float(__import__("os").environ.get("BS", 1.5))
 _CHANGED = 2.0  # nats
 _STALE_AFTER = 2048  # steps
 
@@ -33,66 +43,95 @@ class DynamicsModel(FittedModel[Fit]):
         super().__init__(encoder, settings)
         layout = encoder.layout
         self._states, self._actions = layout.state_width, max(1, layout.action_width)
+        self._design = design_for(self._states + self._actions)
         self._names = [f"state[{index}]" for index in range(self._states)] + ["reward"] * ("rewards" in layout.columns)
         outputs = len(self._names)
         self._groups = min(self._actions, max(1, _MOST_ACTION_SCORES // outputs))
-        self.signals = Signals(bets=(0.1 / outputs,) * BETS * outputs, scores=outputs * (BY_ACTION + self._groups) + 1)
+        self._rival_bets = range(BETS * outputs, BETS * outputs + _RIVALS * self._design.is_dense)
+        bets = (0.1 / outputs,) * BETS * outputs + (0.2,) * len(self._rival_bets)
+        self.signals = Signals(bets=bets, scores=outputs * (BY_ACTION + self._groups) + 1)
         steps = min(8192, _SAMPLE_BYTES // (8 * encoder.width))
         self.keeping = Keeping(latest=steps // 4, earlier=steps * 3 // 4)
         self.most_contexts = min(MAX_CONTEXTS, _STORED_BYTES // (16 * steps * encoder.width))
-        self._spreads: Floats | None = None
+        self._rivals: dict[tuple[int, int], int] = {}
+        """For each context and bet, the context that it is on."""
+        self._log_spreads: float | None = None
         """Of the outputs, when first fitted: the unit of every context's likelihoods."""
 
     def fit(self, rows: Floats, earlier: Fit | None, kin: Fit | None) -> Fit:
         inputs, outputs = np.split(rows[:, DATA:], [self._states + self._actions], axis=1)
         outputs = outputs.copy()
         outputs[:, : self._states] -= inputs[:, : self._states]
-        steps = Steps(inputs, outputs, rows[:, FLAGS].astype(int) & TERMINATED, self._states)
-        fit = fit_to(steps, earlier or kin, has_choices=self._actions == 1)
-        self._spreads = fit.outputs.spreads if self._spreads is None else self._spreads
-        optimism, misfit = self._track_record(rows, earlier, kin)
-        bluntness = (1 - fit.sharpness).sum(where=fit.sharpness > 0) / max(1, np.count_nonzero(fit.sharpness))
-        tempering = 1 / (1 + np.float32(T[14]) * bluntness + np.float32(T[15]) * (misfit - 0.08).clip(0))
-        caps = (T[18] * fit.rarity / np.maximum(fit.cluster ** T[22], 1 + T[19] * misfit)).clip(0.08, 4)
-        return fit._replace(caps=caps.astype(np.float32), powers=np.array(T[20:22]), tempering=tempering.astype(np.float32), optimism=optimism.astype(np.float32), misfit=misfit.astype(np.float32), until=int(rows[-1, STEP]) + 1, exemplars=inputs[:: len(rows) // 512 + 1, : self._states].copy())
+        steps = Steps(inputs, outputs, rows[:, FLAGS].astype(int) & TERMINATED, self._states, int(rows[-1, STEP]) + 1)
+        trial = self._tried(earlier, rows) if earlier else kin.trial if kin else Trial.untried(len(self._names))
+        return fit_to(steps, earlier or kin, trial, self._design)
 
-    def _track_record(self, rows: Floats, earlier: Fit | None, kin: Fit | None) -> tuple[Singles, Singles]:
-        """From how the earlier fit fared on the steps that came after it."""
-        if earlier is None:
-            ones = np.ones(len(self._names), np.float32)
-            return (kin.optimism, kin.misfit) if kin else (1.5 * ones, 0.5 * ones)
-        start = max(int(rows[:, STEP].searchsorted(earlier.until)), len(rows) - 256)
-        _, raw, trust = self.assess(earlier, rows, start, len(rows), 0).details
-        if np.count_nonzero(trusted := trust > 0.1) < 8:
-            return earlier.optimism, earlier.misfit
-        errors = raw[trusted] * np.sqrt(trust[trusted, None])
-        size = np.sort(np.abs(errors), axis=0)[int(0.8 * len(errors))] / 1.28 + 1e-6
-        errors = (errors / size).clip(-3, 3)
-        states = earlier.inputs.applied(rows[start:, DATA : DATA + self._states + self._actions][trusted], 8)[:, : self._states]
-        distances = (states * states).sum(axis=1) - 2 * states @ states.T
-        np.fill_diagonal(distances, np.inf)
-        alike = (errors * errors[distances.argmin(axis=1)]).mean(axis=0) / ((errors * errors).mean(axis=0) + 1e-6)
-        share = np.float32(len(errors) / (len(errors) + 200))
-        optimism = earlier.optimism ** (1 - share) * size.clip(1, 10) ** share
-        return optimism, (earlier.misfit + share * (alike - earlier.misfit)).clip(0, 1)
+    def _tried(self, fit: Fit, rows: Floats) -> Trial:
+        start = max(int(rows[:, STEP].searchsorted(fit.until)), len(rows) - _TRIAL_STEPS.stop)
+        found = self._predictions(fit, rows, start, len(rows))
+        if np.count_nonzero(trusted := found.trust > LEAST_TRUST) < _TRIAL_STEPS.start:
+            return fit.trial
+        states = fit.inputs.plain(rows[start:, DATA : DATA + self._states + self._actions])[:, : self._states]
+        return fit.trial.after((found.errors * np.sqrt(found.trust[:, None]))[trusted], states[trusted], found.actions[trusted])
 
     def slack(self, fit: Fit) -> Floats:
-        by_output = T[10] + T[11] * fit.misfit + T[16] * fit.misfit**3
-        return np.append(np.repeat(by_output, BY_ACTION + self._groups), T[10])
+        misfit, states = fit.trial.misfit, slice(self._states)
+        slack = _LEAST_SLACK + _MISFIT_SLACK * misfit + 0.7 * misfit**3
+        slack += _BIAS_SLACK * np.sqrt((fit.trial.bias + fit.trial.bias.mean()).clip(0) / 2)
+        # A sensor's noise pulls predictions toward where the states usually are, and a policy can move that.
+        noise = (fit.trial.rebound * fit.head.scales * fit.outputs.spreads)[states] / fit.inputs.units.spreads[states]
+        slack[states] += np.minimum(_SENSOR_SLACK * noise, 0.4)
+        return np.append(np.outer(slack, [1] * BY_ACTION + [0.2 + 0.8 * fit.trial.habit] * self._groups), _LEAST_SLACK)
 
     def experience(self, fit: Fit) -> float:
-        return fit.steps / T[5]
+        return fit.steps / 4
 
     def refit_after(self, fit: Fit, steps: int) -> int:
-        return min(max(24, int(steps / (T[9] if fit.minibatches < 1500 else T[9] / 2))), 2048)
+        return min(max(24, steps // (6 if fit.minibatches < 1500 else 3)), 2048)
+
+    def _predictions(self, fit: Fit, rows: Floats, start: int, stop: int) -> Predictions:
+        found = predictions_for(stop - start, len(self._names), self._actions)
+        direct(predict)(fit, rows, start, found)
+        return found
 
     def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int) -> Replay:
-        steps = stop - start
-        signals, fits = np.zeros((steps, self.signals.width), np.float32), np.empty(steps)
-        errors = Errors(*np.empty((2, steps, len(self._names)), np.float32), np.empty(steps, np.float32))
-        log_spreads = np.log(fit.outputs.spreads / self._spreads)
-        direct(prediction.assess)(fit, rows, start, self._states, self._groups, log_spreads, signals, fits, errors)
-        return Replay(signals, fits, details=errors)
+        found, parts = self._predictions(fit, rows, start, stop), np.empty((2, stop - start))
+        signals = np.zeros((stop - start, self.signals.width), np.float32)
+        direct(write_signals)(found, fit.head, fit.hearing, rows, start, self._groups, signals, parts)
+        log_spreads = float(np.log(fit.outputs.spreads).sum())
+        self._log_spreads = log_spreads if self._log_spreads is None else self._log_spreads
+        parts[1] -= log_spreads - self._log_spreads
+        fits = parts.sum(axis=0)
+        # To predict an unfamiliar step well is still worth something.
+        fits[(found.trust <= LEAST_TRUST) & (fits <= 0.5 * len(self._names))] = np.nan
+        return Replay(signals, fits, details=(found, parts))
+
+    def activate(self, context: int, others: Sequence[int], past: Past) -> None:
+        super().activate(context, others, past)
+        for bet, rival in zip(self._rival_bets, others, strict=False):
+            if self._rivals.get((context, bet)) != rival:
+                past.record.forget(bet)
+            self._rivals[context, bet] = rival
+
+    def drop(self, context: int, heir: int | None) -> None:
+        super().drop(context, heir)
+        self._rivals = {key: rival for key, rival in self._rivals.items() if context not in (key[0], rival)}
+
+    def predict(self, rows: Floats, start: int, stop: int) -> Singles:
+        if (fit := self.fit_of(self.active)) is None:
+            return super().predict(rows, start, stop)
+        replay = self.assess(fit, rows, start, stop, 0)
+        (own, own_parts), signals = replay.details, replay.signals
+        for bet in self._rival_bets:
+            signals[:, bet] = -_RIVAL_TOLL
+            if (rival := self._rivals.get((self.active, bet))) is not None and (fit := self.fit_of(rival)):
+                theirs, parts = self.assess(fit, rows, start, stop, 0).details
+                # A rival gains nothing by narrower scales, which it may have from being older.
+                gains = parts[0] - own_parts[0] + np.minimum(parts[1] - own_parts[1], 0)
+                differs = np.abs(own.errors - theirs.errors).max(axis=1) > _DISAGREEMENT
+                gains = (gains / 2).clip(-2, 1.5) * np.sqrt(own.trust * theirs.trust) - _RIVAL_TOLL
+                signals[:, bet] = np.where(differs, gains, -_RIVAL_TOLL / 15)
+        return signals
 
     def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:
         fit, outputs, nats = self.fit_of(context), len(self._names), evidence.by_signal
@@ -101,9 +140,10 @@ class DynamicsModel(FittedModel[Fit]):
         scores = nats[self.signals.first_score : -1].reshape(outputs, -1)
         nats = np.append(np.hstack([nats[: BETS * outputs].reshape(outputs, -1), scores]).max(axis=1), nats[-1])
         changed = np.flatnonzero(nats >= min(_CHANGED, nats.max()))
-        names, (z, _, trust) = [[*self._names, "terminated"][output] for output in changed], evidence.replay.details
+        names, found = [[*self._names, "terminated"][output] for output in changed], evidence.replay.details[0]
+        z = (found.errors / (fit.hearing.optimism * fit.hearing.widening))[:, changed[changed < outputs]]
         states = run[:, DATA : DATA + self._states]
-        boxes, share = regions.changed_boxes(states, z[:, changed[changed < outputs]], trust, fit.exemplars)
+        boxes, share = regions.changed_boxes(states, z, found.trust, fit.exemplars)
         if not boxes and changed[0] < self._states:
             return Difference(1.0, [], ())
         seen = np.vstack([states, fit.exemplars])

@@ -15,6 +15,7 @@ from scd.saving.snapshot import kept
 
 FREEDOM = 4.0
 LEAST_LOG_SCALE = -6.0  # of an output's spread. Below it, rounding and the network's own ripples would be watched
+MOST_LOG_SCALE = 3.0
 MINIBATCH = 128
 
 _MOMENTUM, _SMOOTHING = 0.9, 0.99  # Adam's (Kingma and Ba, 2015)
@@ -45,7 +46,8 @@ def untrained(inputs: int, hidden: int, outputs: int, random: np.random.Generato
 @inlined
 def activated(value: float) -> float:
     """Squareplus (Barron, 2021), moved to pass through 0: a smooth bend that needs no exponential."""
-    return single(0.5) * (value + np.sqrt(value * value + single(1))) - single(0.5)
+    bent: float = single(0.5) * (value + np.sqrt(value * value + single(1))) - single(0.5)
+    return bent
 
 
 @lean
@@ -77,7 +79,7 @@ def forward(network: Network, inputs: Singles) -> Pass:
 
 
 @lean
-def _loss_slopes(predicted: Singles, per_scale: Singles, targets: Singles, typical: Singles) -> None:
+def _loss_slopes(predicted: Singles, per_scale: Singles, targets: Singles) -> None:
     """Replace each prediction by the loss's slope there.
 
     A mean's slope is weighed by the root of its scale (Seitzer and others, 2022), or the outputs and places that are
@@ -89,7 +91,7 @@ def _loss_slopes(predicted: Singles, per_scale: Singles, targets: Singles, typic
             z = (targets[row, output] - predicted[row, output]) * per_scale[row, output]
             pull = single(FREEDOM + 1) * z / (single(FREEDOM) + z * z)
             is_floored = predicted[row, outputs + output] < single(LEAST_LOG_SCALE)
-            predicted[row, output] = -pull * np.sqrt(per_scale[row, output]) * typical[output]
+            predicted[row, output] = -pull * np.sqrt(per_scale[row, output]) * single(0.4)
             slope = single(0.2) * (single(1) - pull * z)
             predicted[row, outputs + output] = min(slope, single(0)) if is_floored else slope
         predicted[row, -1] = single(1) / (single(1) + np.exp(-predicted[row, -1])) - targets[row, -1]
@@ -103,6 +105,18 @@ def _adam(weights: Singles, slopes: Singles, first: Singles, second: Singles, ra
         weights[index] -= single(rate) * first[index] / (np.sqrt(second[index]) + single(1e-6))
 
 
+@lean
+def _shrink(weights: Singles, amount: float) -> None:
+    """The group lasso, by which an input that explains nothing loses all its weights."""
+    for row in weights:
+        squares = single(1e-12)
+        for weight in row:
+            squares += weight * weight
+        factor = single(max(0.0, 1 - amount / math.sqrt(squares / len(row))))
+        for unit in range(len(row)):
+            row[unit] *= factor
+
+
 def _flat_like(network: Network) -> tuple[Singles, Network]:
     """Zeros of a network's shape, and the one array of which they are views."""
     flat = np.zeros(sum(part.size for part in network), np.float32)
@@ -110,18 +124,17 @@ def _flat_like(network: Network) -> tuple[Singles, Network]:
     return flat, Network(*(view.reshape(part.shape) for view, part in zip(views, network, strict=True)))
 
 
-def trained(network: Network, inputs: Singles, targets: Singles, rate: float) -> Network:
+def trained(network: Network, inputs: Singles, targets: Singles, rate: float, decay: float) -> Network:
     """After a step of Adam on each of these minibatches, at a rate that falls to 0."""
     (weights, trainee), (slopes, by_part) = _flat_like(network), _flat_like(network)
     weights[:] = np.concatenate([part.ravel() for part in network])
     first, second = np.zeros((2, len(weights)), np.float32)
-    outputs, units, typical = network.outputs, len(network.second), None
+    outputs, units = network.outputs, len(network.second)
     for step, (some_inputs, some_targets) in enumerate(zip(inputs, targets, strict=True)):
         hidden, features, bends = forward(trainee, some_inputs)
         errors = features @ trainee.head
-        per_scale = np.exp(-errors[:, outputs:-1].clip(LEAST_LOG_SCALE, 3))
-        typical = np.float32(TYP[1]) * per_scale.mean(axis=0) ** np.float32(-TYP[0]) if typical is None else typical
-        direct(_loss_slopes)(errors, per_scale, some_targets, typical)
+        per_scale = np.exp(-errors[:, outputs:-1].clip(LEAST_LOG_SCALE, MOST_LOG_SCALE))
+        direct(_loss_slopes)(errors, per_scale, some_targets)
         np.matmul(features.T, errors, out=by_part.head)
         errors = errors @ trainee.head[-units:].T
         errors *= bends[1]
@@ -130,8 +143,7 @@ def trained(network: Network, inputs: Singles, targets: Singles, rate: float) ->
         errors = errors @ trainee.second.T
         errors *= bends[0]
         np.matmul(some_inputs.T, errors, out=by_part.first)
-        direct(_adam)(weights, slopes, first, second, rate * (1 - step / len(inputs)), max(1 / (step + 1), 1 - _SMOOTHING))
+        now = rate * (1 - step / len(inputs))
+        direct(_adam)(weights, slopes, first, second, now, max(1 / (step + 1), 1 - _SMOOTHING))
+        direct(_shrink)(trainee.first[:-1], decay * now)
     return trainee
-
-import os
-TYP = [float(x) for x in os.environ.get("TYP", "0 0.4").split()]

@@ -1,0 +1,95 @@
+"""What the network sees of a step: its state and action in their own units, less those that are mere clocks."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scd.arrays import Floats, Singles
+from scd.saving.snapshot import kept
+
+CHOICES = 8
+"""So many values of a single action each have an input of their own."""
+REACH = 8.0
+"""Spreads from its centre, beyond which an input is held."""
+PRODUCT_GAIN = 0.4
+
+_KIN_STEPS = 1000  # what the centres and spreads of the context before are worth
+_BLOCKS, _LEAST_BLOCK = 12, 40
+_RISING = 0.98  # the share of steps on which a clock goes forward
+_EXPLAINED = 0.15  # of an output's errors
+
+
+@kept
+class Units(NamedTuple):
+    centres: Floats
+    spreads: Floats
+
+    @classmethod
+    def of(cls, values: Floats, before: "Units | None") -> "Units":
+        ordered = np.sort(values[:: len(values) // 1024 + 1], axis=0)
+        wild = len(ordered) // 200
+        tame = ordered.clip(ordered[wild], ordered[-1 - wild])
+        centres, spreads = tame.mean(axis=0), tame.std(axis=0)
+        spreads = np.where(spreads > 1e-13 * np.abs(centres), spreads, ordered.std(axis=0))
+        if before is not None:
+            share = _KIN_STEPS / (len(values) + _KIN_STEPS)
+            centres += share * (before.centres - centres)
+            spreads += share * (before.spreads - spreads)
+        return cls(centres, np.maximum(spreads, np.maximum(1e-12 * np.abs(centres), 1e-140)))
+
+    def applied(self, values: Floats, reach: float = REACH) -> Singles:
+        return ((values - self.centres) / self.spreads).clip(-reach, reach).astype(np.float32)
+
+
+@kept
+class Inputs(NamedTuple):
+    units: Units
+    heeded: Singles
+    """0 for one that is left out: it never comes back to a value, and nothing has been found to depend on it."""
+    needed: NDArray[np.bool_]
+    choices: Floats
+    """The values of a single action, if it has few."""
+    slots: int
+    """For those."""
+    has_products: bool
+
+    @classmethod
+    def untried(cls, values: Floats, actions: int, has_products: bool) -> "Inputs":
+        none = np.zeros(values.shape[1], bool)
+        return cls(Units.of(values, None), np.float32(1) - none, none, np.zeros(0), CHOICES * (actions == 1), has_products)
+
+    def updated(self, values: Floats, moves: Floats) -> "Inputs":
+        """For a context's states and actions, and its changes of state."""
+        units, drifts = Units.of(values, self.units), self.heeded == 0
+        if len(values) >= _BLOCKS * _LEAST_BLOCK:
+            blocks = units.applied(values[len(values) % _BLOCKS :]).reshape(_BLOCKS, -1, values.shape[1])
+            drifts = blocks.mean(axis=1).var(axis=0) > 2 * blocks.var(axis=1).mean(axis=0)
+        if len(values) >= _LEAST_BLOCK:
+            drifts[: moves.shape[1]] |= (moves > 0).mean(axis=0) >= _RISING
+        choices = [*dict.fromkeys([*self.choices, *np.unique(values[:, -1])[: self.slots + 1]])]
+        return self._replace(
+            units=units,
+            heeded=(self.needed | ~drifts).astype(np.float32),
+            choices=np.array(choices if len(choices) <= self.slots else [], float),
+        )
+
+    def explaining(self, values: Floats, errors: Singles) -> "Inputs":
+        """An input that was left out is needed if it goes with some output's errors."""
+        if self.heeded.all():
+            return self
+        left_out = self.units.applied(values) * (1 - self.heeded)
+        left_out -= left_out.mean(axis=0)
+        sizes = np.outer((left_out**2).sum(axis=0), np.maximum((errors**2).sum(axis=0), len(errors) / 2))
+        return self._replace(needed=self.needed | ((left_out.T @ errors) ** 2 > _EXPLAINED * sizes).any(axis=1))
+
+    def plain(self, values: Floats) -> Singles:
+        return self.units.applied(values) * self.heeded
+
+    def applied(self, values: Floats) -> Singles:
+        """The plain inputs, a mark for each choice, their products, and a constant 1."""
+        plain, chosen = self.plain(values), np.zeros((len(values), self.slots), np.float32)
+        chosen[:, : len(self.choices)] = values[:, -1:] == self.choices
+        left, right = np.triu_indices(plain.shape[1] * self.has_products)
+        products = np.float32(PRODUCT_GAIN) * plain[:, left] * plain[:, right]
+        return np.hstack([plain, chosen, products, np.ones((len(values), 1), np.float32)])

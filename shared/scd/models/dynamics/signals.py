@@ -1,0 +1,77 @@
+"""Turns a fit's errors into signals. The last score is that of termination."""
+
+import math
+
+from scd.arrays import Floats, Singles, quick_log, signed, single
+from scd.evidence.log import FLAGS
+from scd.jit import inlined, lean
+from scd.models.dynamics.head import OUTLIER, Head
+from scd.models.dynamics.network import FREEDOM, LEAST_LOG_SCALE
+from scd.models.dynamics.prediction import Predictions
+from scd.models.dynamics.trial import GROSS, Hearing
+from scd.steps import TERMINATED
+
+WIDER, JOLTS, NARROWER = range(BETS := 3)
+"""Each output's bets: that its errors are larger; that some are outliers; that they are smaller."""
+SHIFT, GAIN, BY_ACTION = range(3)
+"""Each output's scores: its error; that times its predicted mean; and that times each action, or group of actions."""
+LEAST_TRUST = 0.1
+
+_WIDER, _NARROWER = 2.5, 0.25  # scales
+_NARROWER_TOLL = 0.45  # a fit's scale errs on the wide side
+_MOST_LOG_SCALE = 8.0  # that a likelihood counts
+
+
+@inlined
+def _log_density(z: float, scale: float) -> float:
+    """Of Student's t, less a constant."""
+    excess = quick_log(single(1 + z * z / (FREEDOM * scale * scale)))
+    return -(FREEDOM + 1) / 2 * excess - math.log(scale)
+
+
+@inlined
+def _bet(hearing: Hearing, output: int, z: float, trust: float, bets: Singles) -> None:
+    cap = max(hearing.caps[0, output], hearing.caps[1, output] * (abs(z) > GROSS))
+    gain = _log_density(z, _WIDER) - _log_density(z, 1.0)
+    bets[WIDER] = trust * min(hearing.tempering[output] * gain, cap)
+    bets[JOLTS] = trust * hearing.tempering[output] * (cap * (abs(z) > hearing.jolt) - hearing.jolt_toll[output])
+
+
+@lean
+def write_signals(
+    found: Predictions, head: Head, hearing: Hearing, rows: Floats, start: int, groups: int, signals: Singles, fits: Floats
+) -> None:
+    """`fits` gets each step's log-likelihood in two parts: by its errors in scales, and by the scales themselves."""
+    (steps, outputs), actions, scores = found.errors.shape, found.actions.shape[1], BY_ACTION + groups
+    for step in range(steps):
+        out, trust = signals[step], found.trust[step]
+        root = math.sqrt(trust)
+        fits[0, step] = fits[1, step] = 0
+        for output in range(outputs):
+            error, log_scale = found.errors[step, output], found.log_scales[step, output]
+            optimism, sharpness = hearing.optimism[output], hearing.sharpness[output]
+            fits[0, step] += _log_density(error / optimism, 1.0)
+            fits[1, step] -= min(max(log_scale + quick_log(optimism), -_MOST_LOG_SCALE), _MOST_LOG_SCALE)
+
+            z, bets = error * root / (optimism * hearing.widening[output]), out[output * BETS :]
+            _bet(hearing, output, z, trust, bets)
+            is_usual = LEAST_LOG_SCALE + 1.5 < log_scale < quick_log(head.scales[output]) + 0.15
+            narrower = _log_density(error, _NARROWER) - _log_density(error, 1.0) - _NARROWER_TOLL
+            bets[NARROWER] = found.motion[step] * narrower if hearing.is_noise[output] and is_usual and trust == 1 else -0.1
+
+            clip, reach = 1.5 * (1 + sharpness), 0.9 + 0.5 * sharpness
+            score = root * math.sqrt(hearing.tempering[output]) * min(max(z, -clip), clip) * (abs(z) < OUTLIER)
+            score = score if trust > LEAST_TRUST else math.nan
+            effect = (found.means[step, output] - head.effects[0, output]) * head.effects[1, output]
+            mine = out[len(out) - 1 - (outputs - output) * scores :]
+            moved = score * math.sqrt(found.motion[step])
+            mine[SHIFT], mine[GAIN] = moved, moved * min(max(effect, -reach), reach)
+            score *= hearing.tempering[output] ** ((hearing.habit - 1) / 2)
+            for group in range(groups):
+                push = 0.0
+                for action in range(group, actions, groups):
+                    push += found.actions[step, action]
+                mine[BY_ACTION + group] = score * min(max(push * math.sqrt(groups / actions), -1.5), 1.5)
+        chance, ended = found.ending[step], signed(rows[start + step, FLAGS]) & TERMINATED
+        out[-1] = trust * (ended - chance) / math.sqrt(chance * (1 - chance) + 0.1) if trust > LEAST_TRUST else math.nan
+        fits[0, step] += math.log(0.02 + (chance if ended else 1 - chance))
