@@ -23,8 +23,8 @@ SYMBOLS = 128
 """Beyond so many, several symbols share a count."""
 BUCKETS = 16
 EXACT_REWARDS, CLASS_BITS = 6, 9
-NEWCOMERS, STUCK, REPEATS, ECHOED, QUOTED = range(HABITS := 5)
-"""Shares of a context's steps: pairs only lately met, and those again; and copies: of the cell's last outcome, of what
+NEWCOMERS, REPEATS, ECHOED, QUOTED = range(HABITS := 4)
+"""Shares of a context's steps: pairs only lately met; and copies: of the cell's last outcome, of what
 followed the same history, and of that where the last few steps were such copies too."""
 
 HEAD = record(
@@ -34,9 +34,11 @@ HEAD = record(
     ("active", "u8"),
     ("rivals", "i8", RIVALS),  # slots, or -1
     ("epoch", "i8"),  # challengers from an earlier epoch start afresh
+    ("epochs", "i8"),  # so far
     ("last_pair", "i8"),
     ("pair_before", "i8"),
     ("echoed_run", "i8"),  # steps in a row
+    ("stuck_run", "i8"),  # likewise
     ("echoes", "u4", 2 * ECHOES),  # the pair that last followed each history: as watched, then as replayed
     ("replaying", "i8"),
     ("ordered_from", "i8"),  # before this step, places in episodes are in doubt
@@ -92,6 +94,8 @@ ROW = record(
 SLOT = record(
     ("age", "f8"),  # steps learned
     ("next_step", "f8"),
+    ("stuck_runs", "f8"),
+    ("stuck_steps", "f8"),
     ("habits", "f8", HABITS),
     ("information", "f8", HABITS),  # Fisher's, on each share of copies
     ("symbols", "f8", SYMBOLS),  # how often it has seen each

@@ -15,7 +15,7 @@ _AGES = np.arange(_FORGOTTEN + 1)[:, None]
 _DECAY = _KEEP**_AGES * (_AGES < _FORGOTTEN)
 _LONGEST_RUN = 64  # visits, after which the slow tracker does as well
 _HAZARD = 0.03  # the odds, at each visit, that a cell has just changed
-_LOW = 20.0  # evidence that chance often gives: a change is placed where it was last below this
+_LOW = 2.0 * SCAN_STEPS  # evidence that chance often gives: a change is placed where it was last below this
 _MOST_GAIN, _MOST_EVIDENCE, _MOST_DOUBT = 1e30, 1e36, 1e6
 
 

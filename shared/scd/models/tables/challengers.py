@@ -6,7 +6,7 @@ from typing import Any
 from scd.arrays import quick_log, signed, single, unsigned
 from scd.evidence.sums import LANES, SCAN_STEPS
 from scd.jit import inlined
-from scd.models.tables.arrays import ECHOED, LOCAL_BETS, NEWCOMERS, QUOTED, REPEATS, RIVALS, STUCK, Table
+from scd.models.tables.arrays import ECHOED, LOCAL_BETS, NEWCOMERS, QUOTED, REPEATS, RIVALS, Table
 from scd.models.tables.cells import restart, scan, stake_by_doubt, track, visit
 from scd.models.tables.contexts import chance_of, escape_chance, is_new
 from scd.models.tables.habits import (
@@ -17,6 +17,7 @@ from scd.models.tables.habits import (
     learn_copies,
     repeat_excess,
     shares_payoff,
+    stuck_payoff,
 )
 from scd.models.tables.keys import TRANSITIONS
 
@@ -53,8 +54,10 @@ _WILD, _MILD = (0.1, 0.5, 0.4), (0.85, 0.12, 0.03)  # stakes on the context, on 
 _FAST = (0.8, 0.2)  # on the tracker, and on equal shares
 _RESTARTING = (0.75, 0.25)  # its prior: on equal shares, and on an escape
 _TRACKER_TOLL = 0.2  # of the row's regret. More hides changes in rows with many outcomes
+_RIVAL_TOLL = 0.7  # likewise
 _LEAST_PAYOFF = 1e-9
-_NEWCOMER_SHARE, _AGAIN_SHARE = 0.9, 0.98  # of the steps
+_NEWCOMER_SHARE = 0.9  # of the steps
+_MOST_ECHO = 3.0  # a few rare words that come again are no new habit
 _MORE_COPIES = 0.5  # of the steps that the context does not take for copies
 
 
@@ -90,7 +93,7 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
     if head.cell_view != TRANSITIONS:
         is_newcomer, pace = is_new(slot, table.tallies[owner, number], visitors_from), is_own * habit_pace(slot)
         payoffs[NEWCOMER] = habit_payoff(slot, NEWCOMERS, is_newcomer, _NEWCOMER_SHARE, pace)
-        payoffs[AGAIN] = habit_payoff(slot, STUCK, is_newcomer & (cell.last_pair == number), _AGAIN_SHARE, pace)
+        payoffs[AGAIN] = stuck_payoff(head, slot, is_newcomer & (cell.last_pair == number), is_own)
         payoffs[SHARES] = shares_payoff(head.recent[head.replaying], slot, pair.symbol) * (0.5 + 0.5 * payoffs[MILD])
     cell.last_pair = number
     tempering = single(1 / (1 + slot.habits[REPEATS] + slot.habits[ECHOED]))  # copies make steps depend on each other
@@ -112,7 +115,7 @@ def _copies(table: Table, owner: int, number: int, odds: float, is_own: bool) ->
     echo = 1 + _MORE_COPIES * (echoes == ECHOED) * (1 - echo_share - repeat_share) * echoed * per_blend
     if is_own:
         learn_copies(slot, echoes, repeated * per_blend, echoed * per_blend)
-    return fresh, echo
+    return fresh, min(echo, _MOST_ECHO)
 
 
 @inlined
@@ -152,7 +155,8 @@ def _bet_on_rivals(table: Table, pair: int, row: Any, odds: float) -> None:
         if theirs.total > 0:
             chance = chance_of(theirs, count, theirs.escape, table.cells[cell].outcomes)
             # A context that has merely seen more of this cell gains no evidence by that.
-            head_start = max(0.0, _regret(row, max(row.kinds, theirs.kinds)) - _regret(theirs, theirs.kinds))
+            regret = _regret(row, max(row.kinds, theirs.kinds))
+            head_start = max(_RIVAL_TOLL * regret, regret - _regret(theirs, theirs.kinds))
             table.payoffs[RIVAL + which] = chance * odds / (1 + head_start)
 
 

@@ -17,7 +17,7 @@ from scd.jit import direct
 from scd.limits import MAX_CONTEXTS
 from scd.models.base import NEVER, Difference, Evidence, Model, Parts, Past, Replay, State
 from scd.models.tables import contexts, keys, watch
-from scd.models.tables.arrays import RIVALS, Table, empty_table, enlarged, raw
+from scd.models.tables.arrays import CELL, PAIR, RIVALS, Table, empty_table, enlarged, raw
 from scd.models.tables.challengers import ONE_CELL, RIVAL, SLOW, WEIGHTS
 from scd.models.tables.counts import exported, set_counts, with_pairs, without_least_seen
 from scd.settings import Settings
@@ -41,7 +41,6 @@ class TableModel(Model):
     memory = 1 << 14
     keeping = Keeping(latest=8192)
     inherits = True
-    shortest = 2
     most_changed_cells: float = math.inf
     """So many cells are half of any context."""
 
@@ -104,7 +103,9 @@ class TableModel(Model):
         signals, fits = np.zeros((steps, LANES), np.float32), np.empty(steps)
         cells, mixtures = np.empty(most_cells, np.int64), np.zeros((most_cells, watch.NATS + 1))
         slot = self.slot_of[context]
-        found = direct(watch.replay)(self.table, slot, rows, start, is_own, signals, fits, cells, mixtures)
+        most_pairs = min(steps, len(self.table.pairs))
+        aside = watch.Aside(np.empty(most_cells, CELL), np.empty(most_pairs, PAIR), np.empty(most_pairs, np.int64))
+        found = direct(watch.replay)(self.table, slot, rows, start, is_own, signals, fits, cells, mixtures, aside)
         return Replay(
             signals, fits, Parts(cells[:found], mixtures[:found, watch.NATS]), mixtures[:found, : watch.LEARNERS]
         )
@@ -142,6 +143,8 @@ class TableModel(Model):
             direct(contexts.add_counts)(table, slot, -table.tallies["count"][slot] * redrawn)
             table.tallies["born"][slot] = -1.0 * (table.tallies["count"][self.slot_of[like]] > 0)
         table.slots["next_step"][slot] = -1
+        for name in ("stuck_runs", "stuck_steps"):
+            table.slots[name][slot] = table.slots[name][self.slot_of[like]]
 
     def learn(self, context: int, rows: Floats, start: int, stop: int) -> None:
         direct(contexts.learn)(self.table, self.slot_of[context], rows, start, stop)
@@ -175,8 +178,8 @@ class TableModel(Model):
 
     def _point_at_active(self) -> None:
         head = self.table.head[0]
-        head["active"], head["epoch"], head["loudest"] = self.slot_of[self.active], head["epoch"] + 1, 0
-        head["recent"] = 0
+        head["active"], head["epoch"], head["loudest"] = self.slot_of[self.active], head["epochs"] + 1, 0
+        head["recent"], head["epochs"] = 0, head["epoch"]
         head["rivals"] = [self.slot_of.get(rival, -1) for rival in self._rivals[self.active]]  # type: ignore[arg-type]
 
     def counts(self) -> State:

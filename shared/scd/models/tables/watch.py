@@ -1,6 +1,7 @@
 """The loops over steps: for new ones, and for a run that is replayed under any context."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,15 @@ _PRIORS = np.array(
 LEARNERS = len(_PRIORS)
 VISITS, NATS = LEARNERS, LEARNERS + 1
 """Columns that follow the learners' shares of the mixture."""
+
+
+class Aside(NamedTuple):
+    """Room for what the challengers know of the watched steps, while they are lent to a replay."""
+
+    cells: Records
+    pairs: Records
+    numbers: Integers
+    """Of those pairs."""
 
 
 @lean
@@ -91,6 +101,7 @@ def replay(
     fits: Floats,
     cells: Integers,
     mixtures: Floats,
+    aside: Aside,
 ) -> int:
     """Fill in the signals and fits of steps that the context does not hold. It learns from them as it goes.
 
@@ -98,8 +109,10 @@ def replay(
     entry of `cells` and a row of `mixtures`, which was zero. Returns the number of those.
     """
     head, slot, found = table.head[0], table.slots[owner], 0
-    head.epoch, head.replaying, head.loudest = head.epoch + 1, 1, 0
-    head.echoed_run = 0
+    watched = head.epoch, head.loudest, head.loudest_cell, head.last_pair, head.pair_before, head.echoed_run
+    head.epochs += 1
+    head.epoch, head.replaying, head.loudest, head.echoed_run, met = head.epochs, 1, 0, 0, 0
+    stuck_run, head.stuck_run = head.stuck_run, 0
     for entry in range(SYMBOLS + 2):
         head.recent[1, entry] = 0
     visitors_from, first = (math.inf, 0) if is_own else (slot.age, seam_length(table))
@@ -111,6 +124,10 @@ def replay(
             continue
         cell = table.cells[table.pairs[pair].cell]
         row = table.rows[owner, table.pairs[pair].cell]
+        if not is_own and not seen[pair].count:
+            aside.pairs[met], aside.numbers[met], met = table.pairs[pair], pair, met + 1
+            if not cell.mark:
+                aside.cells[found] = cell
         odds, flat, escaped, fresh = settle(
             table, unsigned(owner), unsigned(pair), signed(rows[start + offset, STEP]), visitors_from
         )
@@ -133,13 +150,17 @@ def replay(
     if is_own:
         slot.next_step = rows[start + len(signals) - 1, STEP] + 1
         return 0
-    for offset in range(first, len(signals)):
-        pair = pair_of(table, rows, start + offset)
-        if pair >= 0 and seen[pair].count:
-            tally(table, unsigned(owner), unsigned(pair), -seen[pair].count)
-            seen[pair].count = table.cells[table.pairs[pair].cell].mark = 0
+    head.epoch, head.loudest, head.loudest_cell, head.last_pair, head.pair_before, head.echoed_run = watched
+    head.stuck_run = stuck_run
+    for index in range(met):
+        pair = aside.numbers[index]
+        tally(table, unsigned(owner), unsigned(pair), -seen[pair].count)
+        seen[pair].count, table.pairs[pair] = 0, aside.pairs[index]
     known = 0
     for index in range(found):
+        number = cells[index] if cells[index] >= 0 else -1 - cells[index]
+        aside.cells[index].outcomes = table.cells[number].outcomes
+        table.cells[number] = aside.cells[index]
         if cells[index] >= 0:
             cells[known] = cells[index]
             for column in range(NATS + 1):
