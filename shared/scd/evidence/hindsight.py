@@ -68,9 +68,10 @@ def weigh(banks: Records, latest: Records, signals: Singles, nats: Floats) -> No
             total = count = 0.0
             for score in signals[:, bank.signal]:
                 total, count = total + (score if score == score else 0), count + (score == score)
-            # The model's own error does not average out over a long run.
-            shared_error, best = 1 + count * bank.per_experience, -np.inf
+            best = -np.inf
             for lane in range(LANES):
+                # A fit's own error does not average out over a long run. Caution allows for it over a short one.
+                shared_error = 1 + count * bank.per_experience / bank.caution[lane]
                 nats_won = _nats(bank, other, lane, staked(bank, total, count, STAKES[lane]), count) / shared_error
                 best = max(best, nats_won + bank.log_weight[lane])
             nats[bank.signal] = best

@@ -18,8 +18,9 @@ _LEAST_FALL = single(0.002)  # nats a step. A sum whose gains vary by less is id
 _FALL_BY_VARIANCE, _FALL_BY_ERROR = single(0.18), single(0.6)  # the second in standard errors of the mean
 _SPREAD_SHARE, _PEAK_SHARE = single(0.7), single(0.88)  # of the two estimates, whose maximum would overshoot
 _EXCESS_AGAIN = single(0.35)  # a record that passes the theorem has seen only a part of the tail
+_BY_CHANCE = single(0.4)  # so far one sum may stray in a calm stream
 _OVER_HIGHEST = single(1.2)
-_RESTLESS, _WARINESS_SLOPE = single(1.08), single(4)
+_RESTLESS_SCORE, _RESTLESS_BETS, _WARINESS_SLOPE = single(1.08), single(1.15), single(4)
 _WARY_THEOREM, _WARY_RECORD, _WARY_SCAN = single(0.1), single(0.3), single(0.5)  # what wariness adds to each level
 _FIT_STEPS, _FIT_NATS = single(25), single(18)  # of experience, at which a fit's own error doubles a level
 
@@ -51,9 +52,9 @@ def set_levels(bank: Any) -> None:
     zero, one = single(0), single(1)
     log_patience = bank.log_patience + quick_log(max(min(single(2) * bank.pace, one), single(0.01)))
     restless, typical = _restlessness(bank), bank.typical
-    bank.wariness = min(max(restless - _RESTLESS, zero) * _WARINESS_SLOPE, one)
+    bank.wariness = min(max(restless - (_RESTLESS_SCORE if bank.is_score else _RESTLESS_BETS), zero) * _WARINESS_SLOPE, one)
     wary = max(bank.wariness, bank.shared_wariness * single(bank.is_score))
-    scan_scale = max(bank.is_sum[typical] * bank.dispersion[typical] / max(bank.caution[typical], one), one)
+    scan_scale = max(bank.is_sum[typical] * bank.dispersion[typical] / max(bank.caution[typical], one) - _BY_CHANCE, one)
     for lane in range(LANES):
         is_sum, per_step = bank.is_sum[lane], one / (bank.exposure[lane] + one)
         mean, variance, long_variance = bank.mean[lane], bank.variance[lane], is_sum * bank.long_variance[lane]

@@ -17,15 +17,15 @@ _WORTH = single(0.35)  # of a step, in exposure: old steps fade, so the record's
 _OWN_PRIOR = single(16)  # steps that the mean of the context before is worth
 _PEAK_FADING = single(0.2)
 _SCORE_WAIT, _LEAST_SCORE_WAIT, _BET_WAIT = single(0.5), single(64), single(0.25)  # shares of the steps lived
+_SCAN_LOUDNESS = single(0.7)  # a scan is seldom near 0
 _GROWN, _LOUD, _CLIMBING = single(1000), single(0.2), single(0.6)  # steps; and shares of its level, and of its peak
 
 
 @inlined
-def _longest_wait(bank: Any, lane: int) -> float:
+def _longest_wait(bank: Any, lane: int, is_rising: float) -> float:
     """What outlasts a good part of a context's life is that context's way, unless it is still growing."""
-    lived, height = bank.lived[lane], bank.height[lane]
-    is_climbing = single(height * bank.per_level[lane] > _LOUD) * single(height > _CLIMBING * bank.peak[lane])
-    as_bet = _BET_WAIT * lived + is_climbing * max(lived - _GROWN * bank.is_sum[lane], single(0))
+    lived = bank.lived[lane]
+    as_bet = _BET_WAIT * lived + is_rising * max(lived - _GROWN * bank.wariness * bank.is_sum[lane], single(0))
     steps: float = max(_SCORE_WAIT * lived, _LEAST_SCORE_WAIT) if bank.is_score else as_bet
     return steps
 
@@ -47,6 +47,7 @@ def _add_period(bank: Any, lane: int, heard: float) -> None:
 @inlined
 def _enter(bank: Any, lane: int, enters: float) -> None:
     """`enters` is 0 or 1. Without branches, the loop over lanes vectorises."""
+    waits = single(1) - enters
     steps, total, mean = bank.pending_steps[lane], bank.pending_total[lane], bank.mean[lane]
     bank.exposure[lane] = exposure = min(bank.exposure[lane] + _WORTH * enters * steps, bank.horizon)
     per_step = enters / max(exposure, steps)
@@ -58,7 +59,6 @@ def _enter(bank: Any, lane: int, enters: float) -> None:
     peak, faded = enters * bank.pending_peak[lane], single(1) - _PEAK_FADING * steps * per_step
     bank.second[lane] = max(min(peak, faded * bank.highest[lane]), faded * bank.second[lane])
     bank.highest[lane] = max(peak, faded * bank.highest[lane])
-    waits = single(1) - enters
     bank.pending_steps[lane] *= waits
     bank.pending_total[lane] *= waits
     bank.pending_squares[lane] *= waits
@@ -76,14 +76,16 @@ def remember(bank: Any) -> None:
         for lane in range(LANES):
             bank.lasted[lane] += single(PERIOD) * (bank.height[lane] > 0)
         return
-    loudest = np.int32(0)
+    loudest = rising = np.int32(0)
     for lane in range(LANES):
-        loudest = max(loudest, np.float32(bank.is_sum[lane] * bank.height[lane] * bank.per_level[lane]).view(np.int32))
-    is_calm = single(float32_of(loudest) < _CALM)
+        loudness = bank.height[lane] * bank.per_level[lane] * (_SCAN_LOUDNESS + (1 - _SCAN_LOUDNESS) * bank.is_sum[lane])
+        loudest = max(loudest, np.float32(loudness).view(np.int32))
+        rising = max(rising, np.float32(loudness * single(bank.height[lane] > _CLIMBING * bank.peak[lane])).view(np.int32))
+    is_calm, is_rising = single(float32_of(loudest) < _CALM), single(float32_of(rising) > _LOUD)
     for lane in range(LANES):
         _add_period(bank, lane, heard)
         is_over = single(bank.height[lane] <= _OVER * bank.peak[lane])
-        is_overdue = single(bank.pending_steps[lane] > _longest_wait(bank, lane))
+        is_overdue = single(bank.pending_steps[lane] > _longest_wait(bank, lane, is_rising))
         bank.pending_peak[lane] = max(bank.pending_peak[lane], is_over * bank.peak[lane] / bank.caution[lane])
         _enter(bank, lane, max(is_over * is_calm, is_overdue, single(bank.bar[lane] > 0)))
         bank.peak[lane] += is_over * (bank.height[lane] - bank.peak[lane])

@@ -104,8 +104,8 @@ class Contexts:
         self.due = self.log.now + self.model.study(context, self.stored, self.log.now)
         self.record.restart()
 
-    def rehearse(self, start: int, stop: int) -> None:
-        """Enter the active context's steps from `start` on in its record, however far they strayed."""
+    def rehearse(self, start: int, stop: int, most_alarms: float) -> None:
+        """Enter the active context's steps from `start` on in its record, and dismiss their alarms before `stop`."""
         log = self.log
         self.record.note_false_alarm()
         start = max(start, log.now - log.memory, log.first)
@@ -113,7 +113,10 @@ class Contexts:
         rows, taken = log.run(start, log.now).copy(), 0
         while taken < len(rows):
             taken = self.record.take(signals[taken:], rows, taken)
-            if start + taken <= stop:
+            if start + taken <= stop and rows[taken - 1, SCORE] >= 1:
+                if (most_alarms := most_alarms - 1) < 0:
+                    self.record.restart()
+                    return
                 self.record.dismiss()
 
     def weigh(self, context: int, start: int, stop: int) -> Evidence:

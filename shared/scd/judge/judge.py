@@ -15,6 +15,8 @@ from scd.verdicts import Event, Verdict
 _STARK = 2.0  # times log(false_alarm_every): the evidence by which a brief excursion stands as a change
 _FAINT = 0.6  # and by which a longer one does
 _LEANING = 0.2  # how far past a half a share must be to overturn a young verdict
+_FALSE_CLIMBS = 3  # a withdrawn change that raises more alarms than this would only blind the record
+_UNSEEN = -0.3  # nats. Steps that speak for a part by more than this have shown it to be as it was
 _DISAGREEMENT = 3.0  # nats by which two changes must explain steps better than one
 
 
@@ -80,7 +82,7 @@ class Judge:
         if merged:
             contexts.give(contexts.active, start, now)
             self._merge(merged)
-            contexts.rehearse(since, now)
+            contexts.rehearse(since, now, math.inf)
             return
         if coming is not None and self._merger.are_twins(contexts.active, coming):
             self._merge({contexts.active, coming})
@@ -88,7 +90,6 @@ class Judge:
             naming = name(contexts, start, now, contexts.active, others, Bars(self._log_patience / 2))
             if naming.verdict is Verdict.NO_CHANGE:
                 contexts.give(contexts.active, start, now)
-                contexts.rehearse(start, now)
                 return
         self._chain = Chain(start, now, contexts.active, naming)
         self._conclude(self._chain, naming, now)
@@ -124,18 +125,16 @@ class Judge:
         before = self._rename(chain, split, contexts.stored)
         was_false = before.against_previous <= CLEARED and not chain.is_borne_out
         if after.context == chain.previous and after.verdict is Verdict.KNOWN_CONTEXT:
-            needed = (_STARK if split - chain.alarm <= BRIEF else _FAINT) * self._log_patience
+            faint = _FAINT * self._log_patience
+            needed = _STARK * self._log_patience if split - chain.alarm <= BRIEF else faint
             if before.against_previous < needed and not chain.is_borne_out:
-                whole = self._rename(chain, now, contexts.stored)
-                refuted = (
-                    whole.against_previous < max(CLEARED, before.against_previous - _DISAGREEMENT)
-                    or whole.context == guess
-                )
+                whole = self._rename(chain, now, contexts.stored.keys() - {guess})
+                refuted = whole.against_previous < max(CONTRADICTED, min(before.against_previous - _DISAGREEMENT, faint))
                 self._conclude(chain, after._replace(verdict=Verdict.NO_CHANGE) if refuted else whole, now, bare=True)
                 return True
-            if contexts.model.inherits and chain.is_hasty(split, now):
+            if contexts.model.inherits and self._is_one_change(chain, split, _UNSEEN):
                 whole = self._rename(chain, now, contexts.stored)
-                if whole.verdict is Verdict.PARTIAL_CHANGE:
+                if whole.verdict is Verdict.PARTIAL_CHANGE or not chain.is_hasty(split, now) and whole.context != guess:
                     self._conclude(chain, whole, now, bare=True)
                     return True
         elif was_false:
@@ -157,7 +156,7 @@ class Judge:
             self._conclude(chain, before, split)
         return False
 
-    def _is_one_change(self, chain: Chain, split: int) -> bool:
+    def _is_one_change(self, chain: Chain, split: int, least: float = -math.inf) -> bool:
         """Whether the active context was caught out on what it only took over from a stored one.
 
         If so, the steps on either side of `split` agree on how they differ from that one, and their evidence adds up.
@@ -170,17 +169,16 @@ class Judge:
         caught = contexts.weigh(contexts.active, split, now).of_parts()
         parts = [part for part, nats in caught.items() if nats >= min(CONTRADICTED, max(caught.values()))]
         spans = (chain.start, split), (split, now), (chain.start, now)
-        before, after, whole = (
-            sum(max(0, nats.get(part, 0)) for part in parts)
-            for nats in (contexts.weigh(source, *span).of_parts() for span in spans)
-        )
-        return whole > 0 and before + after - whole < _DISAGREEMENT
+        by_span = [contexts.weigh(source, *span).of_parts() for span in spans]
+        before, after, whole = (sum(max(0, nats.get(part, 0)) for part in parts) for nats in by_span)
+        was_open = all(by_span[0].get(part, 0) > least for part in parts)
+        return was_open and whole > 0 and before + after - whole < _DISAGREEMENT
 
     # Verdicts
 
     def _review(self, chain: Chain) -> None:
         if chain.made is None:
-            self._merge_twins(chain.naming.candidates)  # a wrong return would have raised an alarm by now
+            self._review_return(chain)
             return
         contexts, now, start = self.contexts, self.log.now, chain.start
         naming = self._rename(chain, now, chain.naming.plausible)
@@ -192,6 +190,19 @@ class Judge:
             naming = self._rename(chain, now, naming.plausible)
         chain.note(naming, now)
         self._conclude(chain, naming, now)
+
+    def _review_return(self, chain: Chain) -> None:
+        """A wrong return raises an alarm by itself. But the other candidates drop out unheard."""
+        contexts, now = self.contexts, self.log.now
+        if now - chain.start >= min(chain.settling_age(contexts.model.settle), contexts.model.memory):
+            self._merge_twins(self.candidates)
+            return
+        self.candidates = [
+            context
+            for context in self.candidates
+            if context == contexts.active or contexts.weigh(context, chain.start, now).against <= CONTRADICTED
+        ]
+        self._plan_review(chain)
 
     def _conclude(self, chain: Chain, naming: Naming, stop: int, *, bare: bool = False) -> None:
         """Give the chain's steps to the context that `naming` calls for, and say so if that is news.
@@ -208,15 +219,21 @@ class Judge:
         final = self._is_final(chain, age) or stop < self.log.now
         if news or retired or chain.has_region_to_tell(age, contexts.model.settle, final=final):
             self._tell(chain, retired)
+        self.since = chain.start
         if naming.verdict is Verdict.NO_CHANGE:
-            contexts.rehearse(chain.start, 3 * chain.alarm - 2 * chain.start + BRIEF)
-        else:
-            self.since = chain.start
+            contexts.rehearse(chain.start, 3 * chain.alarm - 2 * chain.start + BRIEF, _FALSE_CLIMBS)
         if final:
             self._close()
             return
-        model, self.candidates = contexts.model, naming.candidates
-        next_age = chain.settling_age(model.settle) if chain.made is None else model.review_age(age)
+        self.candidates = naming.candidates
+        self._plan_review(chain)
+
+    def _plan_review(self, chain: Chain) -> None:
+        model, age = self.contexts.model, self.log.now - chain.start
+        next_age = model.review_age(age)
+        if chain.made is None:
+            settled = chain.settling_age(model.settle)
+            next_age = min(next_age, settled) if len(self.candidates) > 1 else settled
         self._review_at = chain.start + min(max(next_age, age + 1), model.memory)
 
     def _is_final(self, chain: Chain, age: int) -> bool:
@@ -264,6 +281,8 @@ class Judge:
     def _close(self) -> None:
         if self._chain and self._chain.previous != self.contexts.active:
             self.contexts.follows[self._chain.previous, self.contexts.active] += 1
+            if self._chain.is_borne_out:
+                self._merger.note_distinct(self._chain.previous, self.contexts.active)
         self._chain, self.candidates, self._review_at = None, [], NEVER
 
     def _drop(self, context: int, heir: int | None = None) -> None:

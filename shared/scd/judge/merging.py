@@ -76,8 +76,12 @@ class Merger:
         trials = [(judge, lived) for judge, lived in (pair, pair[::-1]) if _MUCH_OLDER * steps[judge] > steps[lived]]
         if all(self._fits(*trial, latest, CONTRADICTED / 2) for latest in (_GLANCE, None) for trial in trials):
             return True
-        self._distinct[pair] = sum(steps.values())
+        self.note_distinct(*pair)
         return False
+
+    def note_distinct(self, one: int, other: int) -> None:
+        steps = sum(past.steps for context, past in self._contexts.stored.items() if context in (one, other))
+        self._distinct[min(one, other), max(one, other)] = steps
 
     def outgrew(self, made: int, previous: int) -> bool:
         """Whether a new context is the one before it, grown up: that one was too young to know its own ways."""

@@ -7,6 +7,8 @@ from scd.judge.contexts import Contexts
 from scd.judge.naming import CLEARED, CONTRADICTED, DECISIVE, WITHDRAWN, Bars, Naming, name
 from scd.verdicts import Verdict
 
+_JUST_BEFORE = 512  # steps, after which a context finds a change by itself
+
 
 def first_start(contexts: Contexts, earliest: int) -> int:
     """After an alarm, the likeliest first step of the change."""
@@ -24,21 +26,25 @@ def later_start(contexts: Contexts, chain: Chain, review: Naming) -> int:
     That happens when a false alarm comes just before a true change.
     """
     now, earlier = contexts.log.now, chain.naming
-    if chain.made is None or (half := (chain.start + now) // 2) <= chain.alarm:
-        return chain.start
-    if review.against_closest < earlier.against_closest:  # so it may come from the first steps alone
-        later = name(contexts, half, now, chain.previous, review.plausible, Bars(2 * CONTRADICTED, WITHDRAWN))
+    assert chain.made is not None
+    # Evidence that has fallen may come from the first steps alone.
+    if (half := (chain.start + now) // 2) > chain.alarm and review.against_closest < earlier.against_closest:
+        later = name(contexts, half, now, chain.previous, review.plausible, Bars(DECISIVE, WITHDRAWN))
         if later.verdict is Verdict.KNOWN_CONTEXT and later.context is not None:
             start, _ = _overtaking(contexts, later.context, chain, half)
-            if contexts.weigh(later.context, start, now).against <= CLEARED:
+            if contexts.weigh(later.context, start, now).against <= CLEARED and _is_faint(contexts, chain, start):
                 return start
-    if earlier.against_previous <= DECISIVE and review.against_previous > 2 * max(
-        earlier.against_previous, CONTRADICTED
-    ):
+    if earlier.against_previous <= min(DECISIVE, review.against_previous - CONTRADICTED):
         start, lead = _overtaking(contexts, chain.made, chain, now - contexts.model.shortest)
-        if start > chain.alarm and lead > 2 * CONTRADICTED:
+        if chain.alarm < start < chain.alarm + _JUST_BEFORE and lead > 2 * CONTRADICTED:
             return start
     return chain.start
+
+
+def _is_faint(contexts: Contexts, chain: Chain, stop: int) -> bool:
+    """Whether the steps before `stop` say no more against the previous context than a false alarm does."""
+    is_just_before = chain.start < stop < chain.alarm + _JUST_BEFORE
+    return is_just_before and contexts.weigh(chain.previous, chain.start, stop).against < DECISIVE / 2
 
 
 def _overtaking(contexts: Contexts, context: int, chain: Chain, stop: int) -> tuple[int, float]:
