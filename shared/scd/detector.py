@@ -62,11 +62,12 @@ class Detector:
         truncated: Any = False,
         probing: Any = False,
         trial: Any = None,
+        time: Any = None,
     ) -> Report:
         """Take one step. `trial` is the stored context whose policy chose it, if it was not the active one's."""
         stream, step = self._stream, (state, action, next_state, reward)
-        if stream is None or trial is not None or not stream.copy_known(step, terminated, truncated, probing):
-            return self.feed(Batch.of_step(*step, terminated, truncated, probing, trial))
+        if stream is None or trial is not None or not stream.copy_known(step, terminated, truncated, probing, time):
+            return self.feed(Batch.of_step(*step, terminated, truncated, probing, trial, time))
         log, judge = stream.log, stream.judge
         stream.watch(log.now + 1)
         if stream.score < 1 and log.now < judge.due:
@@ -74,7 +75,7 @@ class Detector:
                 _NO_CHANGE, stream.contexts.active, log.now, stream.score, stream.model.armed, [*judge.candidates], []
             )
         earlier = len(judge.events)
-        judge.attend(stream.score)
+        stream.attend()
         return self._report(judge.events[earlier:])
 
     def update_many(
@@ -88,11 +89,12 @@ class Detector:
         truncated: Any = None,
         probing: Any = None,
         trials: Any = None,
+        times: Any = None,
     ) -> Report:
-        """Take a batch of steps, as columns of equal length: whole, or not at all."""
+        """Take a batch of steps, as columns of equal length: whole, or not at all. `states` alone may be a table."""
         data = {"states": states, "actions": actions, "next_states": next_states, "rewards": rewards}
         flags = {"terminated": terminated, "truncated": truncated, "probing": probing}
-        return self.feed(Batch.parse(data | flags | {"trials": trials}))
+        return self.feed(Batch.parse(data | flags | {"trials": trials, "times": times}))
 
     def feed(self, batch: Batch) -> Report:
         """As `update_many`, for a batch that is parsed already."""

@@ -1,6 +1,8 @@
 """A stream that has begun. Each step is encoded, logged, predicted by the model, and heard by the judge if need be."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,10 @@ from scd.models.base import Model
 from scd.saving.snapshot import kept
 from scd.settings import Settings
 from scd.steps import Batch, flags_of
+from scd.steps.clock import Clock
 from scd.steps.encoding import Encoder
 from scd.steps.layout import Layout
+from scd.steps.times import moment_of
 
 _TRUTHS = (bool, np.bool_)
 
@@ -25,15 +29,15 @@ class Stream:
     def __init__(self, layout: Layout, settings: Settings, model: type[Model]) -> None:
         self.encoder = Encoder(layout)
         self.model = model(self.encoder, settings)
-        self.log = Log(self.encoder.width + self.model.notes, self.model.memory)
+        self.log = Log(self.encoder.row_width + self.model.notes, self.model.memory)
         self.contexts = Contexts(self.model, self.log, settings.false_alarm_every)
         self.judge = Judge(self.contexts, settings.false_alarm_every)
-        self._curve = Curve()
+        self._curve, self._clock = Curve(), Clock()
         self.score = 0.0
 
     @property
     def nbytes(self) -> int:
-        held = self.log.rows.nbytes + self.contexts.nbytes + self.model.nbytes
+        held = self.log.rows.nbytes + self._clock.nbytes + self.contexts.nbytes + self.model.nbytes
         return 20_000 + 500 * len(self.judge.events) + 150 * len(self.encoder.vocabulary) + held
 
     @property
@@ -48,11 +52,23 @@ class Stream:
         (flags, columns), log, judge, taken = self.encoder.encode(batch), self.log, self.judge, 0
         while taken < len(batch):
             taken += (count := self.write(flags, columns, taken))
+            if batch.times is not None and batch.zones is not None:
+                moments = self._clock.ahead(log)[:count]
+                moments[:, 0], moments[:, 1] = batch.times[taken - count : taken], batch.zones[taken - count : taken]
             stop = log.now + count
             while log.now < stop:
                 self.watch(min(stop, judge.due))
                 if self.score >= 1 or log.now >= judge.due:
-                    judge.attend(self.score)
+                    self.attend()
+
+    def attend(self) -> None:
+        """Have the judge act on the step that was taken last, and put the times on its events."""
+        events, text_at = self.judge.events, self._clock.text_at
+        earlier = len(events)
+        self.judge.attend(self.score)
+        events[earlier:] = [
+            replace(event, time=text_at(event.at), changed_time=text_at(event.changed_at)) for event in events[earlier:]
+        ]
 
     def write(self, flags: NDArray[Any], columns: Sequence[NDArray[Any]], start: int) -> int:
         """As `Log.write`. Steps that it pushes out of the log are in the curve and a sample first."""
@@ -63,18 +79,24 @@ class Stream:
             self.log.make_room(len(flags) - start)
         return self.log.write(flags, columns, start)
 
-    def copy_known(self, step: tuple[Any, ...], terminated: Any, truncated: Any, probing: Any) -> bool:
+    def copy_known(self, step: tuple[Any, ...], terminated: Any, truncated: Any, probing: Any, time: Any) -> bool:
         """Write one step without the cost of a batch, if nothing in it needs checking. See `Encoder.copy_known`."""
         log = self.log
         row = (log.now - log.first) * log.width
         if log.now == log.end or not self.encoder.copy_known(step, log.cells, row):
             return False
-        if terminated is truncated is probing is False:
-            return True
-        if type(terminated) in _TRUTHS and type(truncated) in _TRUTHS and type(probing) in _TRUTHS:
+        is_flagged = not (terminated is truncated is probing is False)
+        if is_flagged and not (type(terminated) in _TRUTHS and type(truncated) in _TRUTHS and type(probing) in _TRUTHS):
+            return False
+        on_clock = math.nan
+        if time is not None:
+            self._clock.ahead(log)[0] = seconds, zone = moment_of(time)
+            on_clock = seconds + (zone if zone == zone else 0)
+        if (place := self.encoder.clock) is not None:
+            log.cells[row + place] = on_clock  # type: ignore[call-overload]
+        if is_flagged:
             log.cells[row + FLAGS] = flags_of(terminated, truncated, probing)
-            return True
-        return False
+        return True
 
     def watch(self, stop: int) -> None:
         """Take the written steps before `stop`, or fewer: the first alarm is the last."""

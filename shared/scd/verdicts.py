@@ -7,6 +7,20 @@ from typing import Any, Self
 Region = list[dict[str, Any]]
 """The changed part of a world, as JSON values: a tuple state is a list here."""
 
+Effect = dict[str, Any]
+"""How a channel changed: its name as `output`, the `kind` of change, and a number or null for `before` and `after`.
+
+| kind | the two numbers | also |
+|---|---|---|
+| `level` | means | |
+| `spread` | standard deviations | |
+| `trend` | slopes, a step | |
+| `shape` | correlations of neighbouring readings | |
+| `relation` | correlations with another channel | `with`, its name |
+| `shares` | shares of the value that moved most | `value` |
+| `missing` | shares of gaps | |
+"""
+
 
 class Verdict(StrEnum):
     NO_CHANGE = "no_change"
@@ -32,6 +46,11 @@ class Event:
     region: Region = field(default_factory=list)
     revises: int | None = None
     retired: list[int] = field(default_factory=list)
+    time: str | None = None
+    changed_time: str | None = None
+    """The times of `at` and `changed_at` in ISO 8601, if those steps came with one."""
+    effects: list[Effect] = field(default_factory=list)
+    """In a series, one for each channel that differs from `previous`."""
 
     @property
     def is_merge(self) -> bool:
@@ -43,7 +62,7 @@ class Event:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        known: dict[str, Any] = {name: data[name] for name in cls.__dataclass_fields__}
+        known: dict[str, Any] = {name: data[name] for name in cls.__dataclass_fields__ if name in data}
         known["verdict"] = Verdict(data["verdict"])
         return cls(**known)
 

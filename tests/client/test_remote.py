@@ -115,7 +115,7 @@ def test_async_client_answers_as_embedded(server_url, name):
         ({"actions": [1]}, {"actions": ["x" * 1001]}),
         ({"states": [[0.5, 1.5]]}, {"states": [[0.5, 1.5]] * 900 + [[0.5]]}),
         ({"states": [[0.5, 1.5]]}, {"states": [[0.5]] * 900 + [[0.5, 1.5]]}),
-        ({"states": [0.5]}, {"states": [0.5] * 900 + [float("nan")]}),
+        ({"states": [0.5]}, {"states": [0.5] * 900 + [float("inf")]}),
     ],
 )
 def test_bad_input_raises_as_embedded_and_takes_nothing(client, name, small_pieces, before, bad):

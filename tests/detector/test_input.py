@@ -44,8 +44,7 @@ def test_a_bad_batch_is_named_and_nothing_is_taken(change, message):
     assert detector.to_bytes() == before
 
 
-@pytest.mark.parametrize("kind", ["noisy rewards", "dynamics", "sensors"])
-@pytest.mark.parametrize("poison", [np.nan, np.inf])
+@pytest.mark.parametrize(("kind", "poison"), [("noisy rewards", np.nan), ("dynamics", np.nan), ("sensors", np.inf)])
 def test_a_change_is_still_found_after_refused_numbers(kind, poison):
     _, columns = stream_of(kind)
     name = "states" if kind == "sensors" else "rewards"

@@ -199,8 +199,8 @@ def test_single_steps_equal_a_batch(as_steps, columns):
 
 @pytest.mark.parametrize(
     ("good", "bad"),
-    [(0.5, bad) for bad in (np.nan, -np.inf, 1e101, [1.0, 2.0], "1")]
-    + [([0.5, 1.0], bad) for bad in (0.5, [1.0], [1.0, np.nan], np.array([np.inf, 1]), np.ones((2, 1)), [1.0, "2"])],
+    [(0.5, bad) for bad in (-np.inf, 1e101, [1.0, 2.0], "1")]
+    + [([0.5, 1.0], bad) for bad in (0.5, [1.0], np.array([np.inf, 1]), np.ones((2, 1)), [1.0, "2"])],
 )
 def test_a_bad_single_step_is_refused_and_not_taken(good, bad):
     detector = Detector()

@@ -30,15 +30,17 @@ class ToyModel(FittedModel[Gaussians]):
     def __init__(self, encoder, settings):
         super().__init__(encoder, settings)
         self.signals = Signals(scores=encoder.width)
+        self.channels = slice(DATA, DATA + encoder.width)
 
     def fit(self, rows, earlier, kin):
-        return Gaussians(rows[:, DATA:].mean(axis=0), rows[:, DATA:].std(axis=0, ddof=1) + 1e-9, len(rows))
+        readings = rows[:, self.channels]
+        return Gaussians(readings.mean(axis=0), readings.std(axis=0, ddof=1) + 1e-9, len(rows))
 
     def experience(self, fit):
         return fit.steps
 
     def assess(self, fit, rows, start, stop, first):
-        scores = ((rows[start:stop, DATA:] - fit.means) / fit.deviations).clip(-CLIP, CLIP)
+        scores = ((rows[start:stop, self.channels] - fit.means) / fit.deviations).clip(-CLIP, CLIP)
         signals = silence(self.signals, stop - start).signals
         signals[:, self.signals.first_score :] = scores
         return Replay(signals, -(0.5 * scores**2 + np.log(fit.deviations)).sum(axis=1))

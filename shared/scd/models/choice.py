@@ -10,7 +10,7 @@ def model_for(layout: Layout, settings: Settings) -> type[Model]:
         from scd.models.slwe import SlweModel
 
         return SlweModel
-    if layout.kind == "continuous" and not layout.is_transitions:
+    if layout.is_series:
         from scd.models.series import SeriesModel
 
         return SeriesModel

@@ -85,7 +85,7 @@ def _first_steps(record: State, events: list[Event], encoder: Encoder) -> Iterat
         flags, columns = encoder.encode(
             decode_batch(record["samples"][position : (position := position + size)].tobytes())
         )
-        rows = _rows(np.arange(start, start + length), flags, *columns)
+        rows = _rows(np.arange(start, start + length), flags, *columns)[:, : DATA + encoder.width]
         for stay in stays:
             if stay.start < start + length and stay.stop > start:
                 yield stay.context, rows[max(stay.start - start, 0) : stay.stop - start]

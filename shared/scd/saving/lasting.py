@@ -8,7 +8,8 @@
 | `counts` | what the samples do not show: see `scd.models.tables.counts` |
 
 A row holds its step's number, its flags, a score, and then each of the layout's columns: a symbol as its code, a vector
-as its numbers. Whatever follows is one version's notes.
+as its numbers, with NaN for a gap. A series' row then has the time on the sender's clock, unless it ends before that.
+Whatever follows is one version's notes.
 """
 
 from dataclasses import asdict
@@ -32,4 +33,4 @@ def record_of(stream: Stream) -> State:
 
 
 def layout_of(record: State) -> Layout:
-    return Layout(**record["layout"] | {"columns": tuple(record["layout"]["columns"])})
+    return Layout(**record["layout"])

@@ -39,12 +39,13 @@ def rebuild(stream: Stream, events: Sequence[Event], record: State, batches: Ite
 
 
 def _teach_record(stream: Stream, record: State) -> None:
-    contexts, width = stream.contexts, stream.encoder.width
+    contexts, width = stream.contexts, stream.encoder.row_width
     stream.encoder.vocabulary = Vocabulary(record["symbols"])
     stream.curve.skip_to(record["steps"])  # the record has its own
     with stream.model.adopting(record["counts"], contexts.stored):
         for context in record["contexts"]:
             rows = np.concatenate(context["rows"])
+            rows = np.pad(rows, [(0, 0), (0, max(0, DATA + width - rows.shape[1]))], constant_values=np.nan)
             if context["id"] in contexts.stored and len(rows):
                 for run in np.split(rows, np.flatnonzero(np.diff(rows[:, STEP]) != 1) + 1):
                     _go_to(stream, int(run[0, STEP]))

@@ -9,6 +9,7 @@ from msgspec import json
 from scd.steps.batch import Batch
 from scd.steps.columns import NO_TRIAL, Column, whole_numbers
 
+_NAMED = "states."  # and then the name of a table's column
 _INTEGER_TYPES = [(np.dtype(name), np.iinfo(name)) for name in ("<i1", "<i2", "<i4", "<i8")]
 
 
@@ -16,6 +17,11 @@ def encode_batch(batch: Batch) -> bytes:
     columns = batch.data() | ({"flags": batch.flags} if batch.flags.any() else {})
     if batch.trials is not None and (batch.trials != NO_TRIAL).any():
         columns["trials"] = batch.trials
+    if batch.times is not None and batch.zones is not None:
+        columns |= {"times": batch.times, "zones": batch.zones}
+    if batch.names:
+        table = zip(batch.names, columns.pop("states").T, strict=True)
+        columns |= {_NAMED + name: batch.texts.get(name, column) for name, column in table}
     described, parts = {}, []
     for name, column in columns.items():
         symbols = None
@@ -40,9 +46,13 @@ def decode_batch(data: bytes) -> Batch:
             entries = (tuple(entry) if isinstance(entry, list) else entry for entry in symbols)
             columns[name] = np.fromiter(entries, object, len(symbols))[stored]
         else:
-            floating = name == "rewards" or stored.dtype.kind == "f"
+            floating = name in ("rewards", "times", "zones") or stored.dtype.kind == "f"
             wide = np.uint8 if name == "flags" else np.float64 if floating else np.int64
             columns[name] = stored.astype(wide).reshape(length, *row_shape)
+    if table := {name.removeprefix(_NAMED): columns.pop(name) for name in described if name.startswith(_NAMED)}:
+        texts = {name: column for name, column in table.items() if column.dtype == object}
+        numbers = [np.full(length, np.nan) if name in texts else column for name, column in table.items()]
+        columns |= {"states": np.array(numbers, np.float64).T, "names": tuple(table), "texts": texts}
     return Batch(**columns, starts_with_float=data.startswith(b"f"))
 
 
@@ -59,7 +69,7 @@ def _narrowed(column: Column) -> Column:
         if whole is None:
             with np.errstate(over="ignore"):
                 single = column.astype("<f4")
-            return single if (single == column).all() else column.astype("<f8", copy=False)
+            return single if np.array_equal(single, column, equal_nan=True) else column.astype("<f8", copy=False)
         column = whole
     low, high = column.min(), column.max()
     return column.astype(next(kind for kind, info in _INTEGER_TYPES if info.min <= low and high <= info.max))

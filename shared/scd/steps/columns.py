@@ -19,46 +19,52 @@ NO_TRIAL = -1
 """In a column of trials: the agent followed its own policy."""
 
 _MOST_CONTEXT_NUMBER = 2**31 - 1
-_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _EXACT_IN_FLOAT = 2.0**53
+_MISSING_TYPES = ("NAType", "NaTType", "MaskedConstant")  # pandas' and NumPy's
 
 
 def entries_of(field: str, values: Any) -> list[Any] | NDArray[Any]:
     if isinstance(values, list):
         return values
     if hasattr(values, "__array__") and (array := _plain_array(values)).ndim:
+        if array.dtype.kind in "Mm":  # nanoseconds would be listed as integers
+            array = array.astype(f"{array.dtype.kind}8[us]")
         return array if array.dtype.kind in "biuf" else array.tolist()
     if isinstance(values, str | bytes | Mapping | Set | np.ndarray) or not isinstance(values, Iterable):
         raise InvalidInput(f"must be a list with one entry a step, not {describe(values)}", field)
     return list(values)
 
 
-def value_column(field: str, entries: list[Any] | NDArray[Any]) -> Column:
-    """States or actions."""
-    numbers = _as_numbers(entries)
+def value_column(field: str, entries: list[Any] | NDArray[Any], *, gaps: bool = False) -> Column:
+    """States or actions. With `gaps`, a number may be missing, and is then NaN."""
+    numbers = as_numbers(entries, gaps=gaps)
     if numbers is not None:
         if numbers.ndim > 2 or (numbers.ndim == 2 and not 0 < numbers.shape[1] <= MAX_DIMENSIONS):
-            _entry(field, 0, numbers[0])
-        return _finite(field, numbers)
+            _entry(field, 0, numbers[0], gaps)
+        return checked_numbers(field, numbers, gaps=gaps)
     if not (set(map(type, entries)) == {str} and _are_sound_texts(set(entries))):
-        entries = [_entry(field, index, entry) for index, entry in enumerate(entries)]
+        gaps = gaps and not any(isinstance(entry, str) for entry in entries)
+        entries = [_entry(field, index, entry, gaps) for index, entry in enumerate(entries)]
+        if gaps and (filled := _filled(entries)) is not None:
+            return filled
     return np.fromiter(entries, dtype=object, count=len(entries))
 
 
 def reward_column(field: str, entries: list[Any] | NDArray[Any]) -> NDArray[np.float64]:
-    numbers = _as_numbers(entries)
+    numbers = as_numbers(entries)
     if numbers is None or numbers.ndim != 1:
-        numbers = np.array([_number(field, index, _unwrapped(entry)) for index, entry in enumerate(entries)], float)
-    return _finite(field, numbers).astype(np.float64, copy=False)
+        numbers = np.array([number_of(field, index, _unwrapped(entry)) for index, entry in enumerate(entries)], float)
+    return checked_numbers(field, numbers).astype(np.float64, copy=False)
 
 
 def flag_column(field: str, entries: list[Any] | NDArray[Any]) -> NDArray[np.bool_]:
     if isinstance(entries, np.ndarray) and entries.dtype == bool and entries.ndim == 1:
         return entries
-    numbers = _as_numbers(entries)
+    numbers = as_numbers(entries)
     if numbers is None or numbers.ndim != 1 or ((numbers != 0) & (numbers != 1)).any():
         for index, entry in enumerate(entries):
-            if not (isinstance(entry, _NUMBERS) and entry in (0, 1)):
+            if not (isinstance(entry, NUMBERS) and entry in (0, 1)):
                 raise InvalidInput(f"must be true or false, not {describe(entry)}", field, index)
     return np.asarray(entries if numbers is None else numbers, dtype=bool)
 
@@ -68,10 +74,16 @@ def trial_column(field: str, entries: list[Any] | NDArray[Any]) -> NDArray[np.in
     if isinstance(entries, np.ndarray):
         entries = entries.tolist()
     for index, entry in enumerate(entries):
-        is_number = isinstance(entry, _NUMBERS) and not isinstance(entry, bool | np.bool_)
+        is_number = isinstance(entry, NUMBERS) and not isinstance(entry, bool | np.bool_)
         if not (entry is None or (is_number and NO_TRIAL <= entry <= _MOST_CONTEXT_NUMBER and entry == int(entry))):
             raise InvalidInput(f"must be a context's number or null, not {describe(entry)}", field, index)
     return np.array([NO_TRIAL if entry is None else entry for entry in entries], np.int64)
+
+
+def is_missing(entry: Any) -> bool:
+    if isinstance(entry, float | np.floating):
+        return math.isnan(entry)
+    return entry is None or type(entry).__name__ in _MISSING_TYPES
 
 
 def holds_float(entry: Any) -> bool:
@@ -108,7 +120,7 @@ def _unwrapped(entry: Any) -> Any:
     return _plain_array(entry).tolist() if hasattr(entry, "__array__") and not isinstance(entry, np.generic) else entry
 
 
-def _as_numbers(entries: list[Any] | NDArray[Any]) -> Column | None:
+def as_numbers(entries: list[Any] | NDArray[Any], *, gaps: bool = False) -> Column | None:
     """The quick way, for entries that are all numbers or equally long vectors of them."""
     if not isinstance(entries, np.ndarray):
         if type(entries[0]) is int:
@@ -119,11 +131,14 @@ def _as_numbers(entries: list[Any] | NDArray[Any]) -> Column | None:
         kinds = set(map(type, entries))
         if all(issubclass(kind, list | tuple) for kind in kinds):
             kinds = {type(number) for entry in entries for number in entry}
-        if not all(kind is np.ndarray or issubclass(kind, _NUMBERS) for kind in kinds):
+        has_gaps = gaps and type(None) in kinds
+        if not all(
+            kind is np.ndarray or issubclass(kind, NUMBERS) for kind in kinds - ({type(None)} if gaps else set())
+        ):
             return None
         try:
-            array = np.array(entries, dtype=np.int64 if kinds == {int} else None)
-        except (ValueError, OverflowError):
+            array = np.array(entries, dtype=np.float64 if has_gaps else np.int64 if kinds == {int} else None)
+        except (ValueError, TypeError, OverflowError):
             return None
         has_integers = any(issubclass(kind, int | np.integer) for kind in kinds)
         if has_integers and array.dtype.kind == "f" and (np.abs(array) >= _EXACT_IN_FLOAT).any():
@@ -136,11 +151,22 @@ def _as_numbers(entries: list[Any] | NDArray[Any]) -> Column | None:
     return entries.astype(np.int64, copy=False)
 
 
-def _finite(field: str, numbers: Column) -> Column:
-    if numbers.dtype.kind == "f" and not (sound := np.abs(numbers) <= MAX_MAGNITUDE).all():
-        place = tuple(np.argwhere(~sound)[0])
-        _number(field, int(place[0]), numbers[place])
+def checked_numbers(field: str, numbers: Column, *, gaps: bool = False) -> Column:
+    if numbers.dtype.kind == "f":
+        unsound = np.abs(numbers) > MAX_MAGNITUDE if gaps else ~(np.abs(numbers) <= MAX_MAGNITUDE)
+        if unsound.any():
+            place = tuple(np.argwhere(unsound)[0])
+            number_of(field, int(place[0]), numbers[place])
     return numbers
+
+
+def _filled(entries: list[Any]) -> Column | None:
+    """Readings as an array, if some are missing and the others are alike. A missing vector is missing throughout."""
+    shapes = {np.shape(entry) for entry in entries if not is_missing(entry)} or {()}
+    if len(shapes) > 1 or not any(np.isnan(np.array(entry, float)).any() for entry in entries):
+        return None
+    gap = np.full(shapes.pop(), np.nan)
+    return np.array([gap if is_missing(entry) else entry for entry in entries], np.float64)
 
 
 def _are_sound_texts(texts: set[str]) -> bool:
@@ -155,27 +181,33 @@ def _is_unicode(text: str) -> bool:
     return True
 
 
-def _entry(field: str, index: int, entry: Any) -> Any:
+def checked_text(field: str, index: int | None, text: str) -> str:
+    if len(text) > MAX_SYMBOL_LENGTH:
+        raise LimitExceeded(f"is over the symbol length limit of {MAX_SYMBOL_LENGTH:,} characters", field, index)
+    if not _is_unicode(text):
+        raise InvalidInput("holds a lone surrogate, which is not Unicode text", field, index)
+    return str.__str__(text)
+
+
+def _entry(field: str, index: int, entry: Any, gaps: bool) -> Any:
     entry = _unwrapped(entry)
     if isinstance(entry, str):
-        if len(entry) > MAX_SYMBOL_LENGTH:
-            raise LimitExceeded(f"is over the symbol length limit of {MAX_SYMBOL_LENGTH:,} characters", field, index)
-        if not _is_unicode(entry):
-            raise InvalidInput("holds a lone surrogate, which is not Unicode text", field, index)
-        return str.__str__(entry)
+        return checked_text(field, index, entry)
+    if gaps and is_missing(entry):
+        return math.nan
     if not isinstance(entry, list | tuple):
-        if not isinstance(entry, _NUMBERS):
+        if not isinstance(entry, NUMBERS):
             raise InvalidInput(f"must be a number, a string or a list of numbers, not {describe(entry)}", field, index)
-        return _number(field, index, entry)
+        return number_of(field, index, entry)
     if len(entry) > MAX_DIMENSIONS:
         raise LimitExceeded(f"has {len(entry):,} dimensions, over the limit of {MAX_DIMENSIONS}", field, index)
-    if not len(entry) or not all(isinstance(number, _NUMBERS) for number in entry):
+    if not len(entry) or not all(isinstance(number, NUMBERS) or (gaps and is_missing(number)) for number in entry):
         raise InvalidInput("a vector must be a flat list of one or more numbers", field, index)
-    return tuple(_number(field, index, number) for number in entry)
+    return tuple(math.nan if gaps and is_missing(number) else number_of(field, index, number) for number in entry)
 
 
-def _number(field: str, index: int, entry: Any) -> int | float:
-    if not isinstance(entry, _NUMBERS):
+def number_of(field: str, index: int, entry: Any) -> int | float:
+    if not isinstance(entry, NUMBERS):
         raise InvalidInput(f"must be a number, not {describe(entry)}", field, index)
     if not isinstance(entry, float | np.floating):
         if not -(2**63) <= (whole := int(entry)) < 2**64:

@@ -14,6 +14,8 @@ from scd.steps.columns import Column
 
 Codes = NDArray[np.int32]
 
+UNLISTED = -1
+
 _SMALL = 1 << 20  # integers from 0 up to here are looked up in an array
 _WORTH_AN_ARRAY = 64
 _WORTH_A_PREVIEW = 1024
@@ -61,6 +63,18 @@ class Vocabulary:
         for field, codes in enumerate(coded):
             codes[steps[fields == field]] = found[fields == field]
         return coded
+
+    def encode_texts(self, texts: Column) -> NDArray[np.float64]:
+        """The codes of a table's text, with NaN for None. Once the vocabulary is full, all new values are UNLISTED."""
+        cells = texts.ravel().tolist()
+        codes: dict[Any, float] = dict.fromkeys(cells, np.nan)
+        for text in codes:
+            if text is not None:
+                if text not in self.codes and len(self) < MAX_SYMBOLS:
+                    self.codes[text] = len(self)
+                    self.symbols.append(text)
+                codes[text] = self.codes.get(text, UNLISTED)
+        return np.fromiter(map(codes.__getitem__, cells), np.float64, len(cells)).reshape(texts.shape)
 
     def code_of(self, plain: Any) -> int:
         """The inverse of `plain`; -1 for a symbol not seen."""

@@ -228,9 +228,9 @@ class SeriesModel(FittedModel[Fit]):
         # A channel that changes by itself also upsets its relations.
         nats = alone if alone.max() >= min(_CHANGED, nats.max()) else nats.max(axis=1)
         changed = np.flatnonzero(nats >= min(_CHANGED, nats.max())).tolist()
-        readings, (column,) = self._readings(run), self.encoder.layout.columns
+        readings, names = self._readings(run), self.encoder.layout.outputs
         low, high = (np.nan_to_num(bound.reduce(readings)).tolist() for bound in (np.fmin, np.fmax))
-        outputs = [f"{column[:-1]}[{channel}]" for channel in changed]
+        outputs = [names[channel] for channel in changed]
         return Difference(len(changed) / self._width, [{"low": low, "high": high, "outputs": outputs}], tuple(changed))
 
     def activate(self, context: int, others: Sequence[int], past: Past) -> None:
