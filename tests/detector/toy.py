@@ -30,7 +30,7 @@ class ToyModel(FittedModel[Gaussians]):
     def __init__(self, encoder, settings):
         super().__init__(encoder, settings)
         self.signals = Signals(scores=encoder.width)
-        self.channels = slice(DATA, DATA + encoder.width)
+        self.channels = list(range(DATA, DATA + encoder.width))
 
     def fit(self, rows, earlier, kin):
         readings = rows[:, self.channels]
