@@ -78,7 +78,7 @@ def test_a_dask_scheduler_without_scd_is_one_line(tmp_path):
     port = free_port()
     scheduler = ["-m", "distributed.cli.dask_scheduler", "--host=127.0.0.1", f"--port={port}", "--no-dashboard"]
     with (
-        serving([sys.executable, "-S", *scheduler, "--dashboard-address=127.0.0.1:0"], port, cwd=tmp_path),
+        serving([sys.executable, "-S", *scheduler, "--dashboard-address=127.0.0.1:0"], port, cwd=tmp_path, env={}),
         pytest.raises(ScdError, match=f"^SCD is not installed at tcp://127.0.0.1:{port};"),
     ):
         tables(tmp_path / "out", "--cluster", f"tcp://127.0.0.1:{port}")

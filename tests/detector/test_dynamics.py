@@ -9,8 +9,8 @@ import pytest
 from benchmarks.continuous_worlds import PUDDLE, WORLDS, field, linear, pendulum
 from benchmarks.discrete_scoring import mark_scd
 from scd import Detector
-from scd.saving import archive
 from scd.errors import InvalidInput
+from scd.saving import archive
 
 STEPS, CHANGE = 6000, 4000
 AFTER = np.arange(STEPS) >= CHANGE

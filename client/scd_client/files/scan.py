@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from scd.errors import InvalidInput, ScdError
-from scd.steps.layout import Layout
 from scd.settings import Kind
 from scd.steps import Batch
+from scd.steps.layout import Layout
 from scd.verdicts import Event, Report
 from scd_client.files.cells import Mark, Numbers
 from scd_client.files.chunks import Cells, Chunk, as_list

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from scd.steps.columns import Column, describe, entries_of, flag_column, reward_column, value_column
 from scd.errors import InvalidInput, ScdError
 from scd.limits import MAX_DIMENSIONS
 from scd.settings import Kind
 from scd.steps import FLAGS, Batch
+from scd.steps.columns import Column, describe, entries_of, flag_column, reward_column, value_column
 from scd_client.files import casts
 from scd_client.files import cells as text
 from scd_client.files.cells import BadCell, Numbers

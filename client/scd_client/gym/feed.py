@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import scd
-from scd.steps.columns import describe
 from scd.errors import InvalidInput
+from scd.steps.columns import describe
 from scd.verdicts import Event, Report
 from scd_client.gym.reports import step_report
 from scd_client.remote.asynchronous import AsyncRemoteDetector

@@ -5,8 +5,8 @@ from time import perf_counter
 
 from scd import InvalidInput, Report
 from scd.detector import Detector
-from scd.steps.layout import Layout
 from scd.steps import Batch
+from scd.steps.layout import Layout
 from scd_server.streams.shares import Share
 
 WHOLE_BYTES = 2**15

@@ -10,9 +10,9 @@ from typing import Self
 import msgspec
 
 from scd import Report, ScdError, Settings
-from scd.steps.codec import digest, encode_batch
 from scd.detector import Detector
 from scd.steps import Batch
+from scd.steps.codec import digest, encode_batch
 from scd_server import metrics
 from scd_server.errors import Unavailable
 from scd_server.store.appends import Append, new_stream_id

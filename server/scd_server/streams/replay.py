@@ -7,10 +7,10 @@ from time import thread_time
 import msgspec
 
 from scd import Event, InvalidInput, ScdError, Settings
-from scd.steps.codec import decode_batch
 from scd.detector import Detector
 from scd.saving.recovery import recover
 from scd.steps import Batch
+from scd.steps.codec import decode_batch
 from scd_server.store.records import Moved, Store, StreamRow
 
 log = logging.getLogger("scd")

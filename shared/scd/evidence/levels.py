@@ -52,9 +52,13 @@ def set_levels(bank: Any) -> None:
     zero, one = single(0), single(1)
     log_patience = bank.log_patience + quick_log(max(min(single(2) * bank.pace, one), single(0.01)))
     restless, typical = _restlessness(bank), bank.typical
-    bank.wariness = min(max(restless - (_RESTLESS_SCORE if bank.is_score else _RESTLESS_BETS), zero) * _WARINESS_SLOPE, one)
+    bank.wariness = min(
+        max(restless - (_RESTLESS_SCORE if bank.is_score else _RESTLESS_BETS), zero) * _WARINESS_SLOPE, one
+    )
     wary = max(bank.wariness, bank.shared_wariness * single(bank.is_score))
-    scan_scale = max(bank.is_sum[typical] * bank.dispersion[typical] / max(bank.caution[typical], one) - _BY_CHANCE, one)
+    scan_scale = max(
+        bank.is_sum[typical] * bank.dispersion[typical] / max(bank.caution[typical], one) - _BY_CHANCE, one
+    )
     for lane in range(LANES):
         is_sum, per_step = bank.is_sum[lane], one / (bank.exposure[lane] + one)
         mean, variance, long_variance = bank.mean[lane], bank.variance[lane], is_sum * bank.long_variance[lane]

@@ -78,9 +78,13 @@ def remember(bank: Any) -> None:
         return
     loudest = rising = np.int32(0)
     for lane in range(LANES):
-        loudness = bank.height[lane] * bank.per_level[lane] * (_SCAN_LOUDNESS + (1 - _SCAN_LOUDNESS) * bank.is_sum[lane])
+        loudness = (
+            bank.height[lane] * bank.per_level[lane] * (_SCAN_LOUDNESS + (1 - _SCAN_LOUDNESS) * bank.is_sum[lane])
+        )
         loudest = max(loudest, np.float32(loudness).view(np.int32))
-        rising = max(rising, np.float32(loudness * single(bank.height[lane] > _CLIMBING * bank.peak[lane])).view(np.int32))
+        rising = max(
+            rising, np.float32(loudness * single(bank.height[lane] > _CLIMBING * bank.peak[lane])).view(np.int32)
+        )
     is_calm, is_rising = single(float32_of(loudest) < _CALM), single(float32_of(rising) > _LOUD)
     for lane in range(LANES):
         _add_period(bank, lane, heard)

@@ -87,5 +87,5 @@ class Sample:
         if wanted := self._keeping.earlier:
             rows = np.concatenate([self._earlier, *aged])
             lots = rows[:, STEP] // _SNIPPET * 0.6180339887498949 % 1  # by the golden ratio, so any share is even
-            self._share *= min(1.0, wanted / max(1, np.count_nonzero(lots < self._share)))
+            self._share *= min(1.0, wanted / max(1, int(np.count_nonzero(lots < self._share))))
             self._earlier = rows[lots < self._share]

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 
 from scd.arrays import Floats, Records, Singles, float32_of, signed, single, unsigned
-from scd.evidence.bank import LANES, PERIOD, SCAN_STEPS, STAKES, staked
+from scd.evidence.bank import LANES, PERIOD, STAKES, staked
 from scd.evidence.log import SCORE, STEP
 from scd.evidence.memory import remember
 from scd.jit import inlined, lean
-
-__all__ = ["LANES", "PERIOD", "SCAN_STEPS", "ends_period", "remember", "take", "take_bets"]
 
 _WORST_LOSS = single(-2)  # that the record notes: how much more a bet lost says nothing of its climbs
 _CONTAGION = single(2.5)  # once one bank in so many is restless, all scores are wary

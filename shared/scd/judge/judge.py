@@ -129,12 +129,16 @@ class Judge:
             needed = _STARK * self._log_patience if split - chain.alarm <= BRIEF else faint
             if before.against_previous < needed and not chain.is_borne_out:
                 whole = self._rename(chain, now, contexts.stored.keys() - {guess})
-                refuted = whole.against_previous < max(CONTRADICTED, min(before.against_previous - _DISAGREEMENT, faint))
+                refuted = whole.against_previous < max(
+                    CONTRADICTED, min(before.against_previous - _DISAGREEMENT, faint)
+                )
                 self._conclude(chain, after._replace(verdict=Verdict.NO_CHANGE) if refuted else whole, now, bare=True)
                 return True
             if contexts.model.inherits and self._is_one_change(chain, split, _UNSEEN):
                 whole = self._rename(chain, now, contexts.stored)
-                if whole.verdict is Verdict.PARTIAL_CHANGE or not chain.is_hasty(split, now) and whole.context != guess:
+                if whole.verdict is Verdict.PARTIAL_CHANGE or (
+                    not chain.is_hasty(split, now) and whole.context != guess
+                ):
                     self._conclude(chain, whole, now, bare=True)
                     return True
         elif was_false:

@@ -23,17 +23,42 @@ class Design(NamedTuple):
     """Of the scale of an output whose errors are all the network's own."""
     misfit_tempering: float
     jolt_tempering: float
+    """How much less an error counts if it is the network's own, and if outliers come in runs."""
     outlier_worth: float
     """The share of an outlier's surprise that counts."""
     jolt: float
     """Scales, beyond which an error is bet on as an outlier."""
     jolt_toll: float
+    """The nats that this bet pays on every step."""
     followers: float
+    """Outliers that are taken to have followed others, before any was seen."""
+
+
+DENSE = Design(
+    is_dense=True,
+    rate=0.03,
+    ridge=60.0,
+    widening=0.0,
+    misfit_tempering=2.0,
+    jolt_tempering=1.0,
+    outlier_worth=0.7,
+    jolt=4.0,
+    jolt_toll=0.0,
+    followers=0.0,
+)
+SPARSE = Design(
+    is_dense=False,
+    rate=0.014,
+    ridge=15.0,
+    widening=8.0,
+    misfit_tempering=4.0,
+    jolt_tempering=1.7,
+    outlier_worth=0.35,
+    jolt=10.0,
+    jolt_toll=0.15,
+    followers=10.0,
+)
 
 
 def design_for(inputs: int) -> Design:
-    import os
-    found = list(Design(True, 0.03, 60.0, 0.0, 2.0, 1.0, 0.7, 4.0, 0.0, 0.0) if inputs <= FEW_INPUTS else Design(False, 0.014, 15.0, 8.0, 4.0, 1.7, 0.35, 10.0, 0.15, 10.0))
-    for p in os.environ.get("DD", "").split():
-        found[int(p.split("=")[0])] = float(p.split("=")[1])
-    return Design(*found)
+    return DENSE if inputs <= FEW_INPUTS else SPARSE

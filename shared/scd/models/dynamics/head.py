@@ -37,7 +37,12 @@ class Head(NamedTuple):
 
 def solved(network: Network, inputs: Singles, targets: Singles, ridge: float) -> tuple[Network, Head, Singles]:
     """Also returns each step's errors, in scales."""
-    features, head, outputs, targets = forward(network, inputs).features, network.head.copy(), network.outputs, targets[:, :-1]
+    features, head, outputs, targets = (
+        forward(network, inputs).features,
+        network.head.copy(),
+        network.outputs,
+        targets[:, :-1],
+    )
     gram = (features.T @ features).astype(float)
     gram += np.diag(4e-6 * gram.diagonal() + 1e-6 * len(features) + ridge * len(gram) / len(features))
     root = np.linalg.inv(np.linalg.cholesky(gram)).astype(np.float32)

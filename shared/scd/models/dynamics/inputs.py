@@ -57,7 +57,9 @@ class Inputs(NamedTuple):
     @classmethod
     def untried(cls, values: Floats, actions: int, has_products: bool) -> "Inputs":
         none = np.zeros(values.shape[1], bool)
-        return cls(Units.of(values, None), np.float32(1) - none, none, np.zeros(0), CHOICES * (actions == 1), has_products)
+        return cls(
+            Units.of(values, None), np.float32(1) - none, none, np.zeros(0), CHOICES * (actions == 1), has_products
+        )
 
     def updated(self, values: Floats, moves: Floats) -> "Inputs":
         """For a context's states and actions, and its changes of state."""

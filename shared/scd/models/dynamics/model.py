@@ -28,8 +28,7 @@ _MOST_ACTION_SCORES = 256
 _RIVALS, _RIVAL_TOLL = 2, 0.3
 _DISAGREEMENT = 2.5  # scales, within which two contexts predict alike
 _TRIAL_STEPS = range(8, 512)
-_LEAST_SLACK, _MISFIT_SLACK, _SENSOR_SLACK = 0.04, 0.45, 1.2
-_BIAS_SLACK = float(__import__("os").environ.get("BS", 1.5))
+_LEAST_SLACK, _MISFIT_SLACK, _BIAS_SLACK, _SENSOR_SLACK = 0.04, 0.45, 1.5, 1.2  # more hides slighter changes
 _CHANGED = 2.0  # nats
 _STALE_AFTER = 2048  # steps
 
@@ -47,7 +46,7 @@ class DynamicsModel(FittedModel[Fit]):
         self._names = [f"state[{index}]" for index in range(self._states)] + ["reward"] * ("rewards" in layout.columns)
         outputs = len(self._names)
         self._groups = min(self._actions, max(1, _MOST_ACTION_SCORES // outputs))
-        self._rival_bets = range(BETS * outputs, BETS * outputs + _RIVALS * self._design.is_dense)
+        self._rival_bets = [BETS * outputs + rival for rival in range(_RIVALS * self._design.is_dense)]
         bets = (0.1 / outputs,) * BETS * outputs + (0.2,) * len(self._rival_bets)
         self.signals = Signals(bets=bets, scores=outputs * (BY_ACTION + self._groups) + 1)
         steps = min(8192, _SAMPLE_BYTES // (8 * encoder.width))
@@ -72,7 +71,9 @@ class DynamicsModel(FittedModel[Fit]):
         if np.count_nonzero(trusted := found.trust > LEAST_TRUST) < _TRIAL_STEPS.start:
             return fit.trial
         states = fit.inputs.plain(rows[start:, DATA : DATA + self._states + self._actions])[:, : self._states]
-        return fit.trial.after((found.errors * np.sqrt(found.trust[:, None]))[trusted], states[trusted], found.actions[trusted])
+        return fit.trial.after(
+            (found.errors * np.sqrt(found.trust[:, None]))[trusted], states[trusted], found.actions[trusted]
+        )
 
     def slack(self, fit: Fit) -> Floats:
         misfit, states = fit.trial.misfit, slice(self._states)

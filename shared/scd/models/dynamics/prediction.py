@@ -106,7 +106,7 @@ def predict(fit: Fit, rows: Floats, start: int, found: Predictions) -> None:
         _product(features, fit.head.whitening, whitened)
         leverage, remoteness = 0.0, 1.0
         for value in whitened:
-            leverage += value * value
+            leverage += float(value * value)
         found.trust[step] = is_known / (1 + fit.head.exposure * max(0.0, leverage / _FAMILIAR - 1)) ** 2
         found.motion[step] = _motion(fit.inputs, values, rows[max(start + step - _LATELY, 0), DATA:], states)
         found.ending[step] = 1 / (1 + math.exp(-predicted[-1]))

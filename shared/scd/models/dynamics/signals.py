@@ -39,7 +39,14 @@ def _bet(hearing: Hearing, output: int, z: float, trust: float, bets: Singles) -
 
 @lean
 def write_signals(
-    found: Predictions, head: Head, hearing: Hearing, rows: Floats, start: int, groups: int, signals: Singles, fits: Floats
+    found: Predictions,
+    head: Head,
+    hearing: Hearing,
+    rows: Floats,
+    start: int,
+    groups: int,
+    signals: Singles,
+    fits: Floats,
 ) -> None:
     """`fits` gets each step's log-likelihood in two parts: by its errors in scales, and by the scales themselves."""
     (steps, outputs), actions, scores = found.errors.shape, found.actions.shape[1], BY_ACTION + groups
@@ -57,7 +64,9 @@ def write_signals(
             _bet(hearing, output, z, trust, bets)
             is_usual = LEAST_LOG_SCALE + 1.5 < log_scale < quick_log(head.scales[output]) + 0.15
             narrower = _log_density(error, _NARROWER) - _log_density(error, 1.0) - _NARROWER_TOLL
-            bets[NARROWER] = found.motion[step] * narrower if hearing.is_noise[output] and is_usual and trust == 1 else -0.1
+            bets[NARROWER] = (
+                found.motion[step] * narrower if hearing.is_noise[output] and is_usual and trust == 1 else -0.1
+            )
 
             clip, reach = 1.5 * (1 + sharpness), 0.9 + 0.5 * sharpness
             score = root * math.sqrt(hearing.tempering[output]) * min(max(z, -clip), clip) * (abs(z) < OUTLIER)

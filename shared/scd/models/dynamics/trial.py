@@ -18,7 +18,10 @@ _POOLED = 4  # outliers
 _YOUTH = 400  # steps, which have shown only a part of the world
 _FREE_MISFIT = 0.08  # chance gives this much
 _LEAST_CAP, _MOST_CAP = 0.08, 4.0  # nats a step
-_JOLT_SHARE, _MORE_JOLTS = 0.025, 2  # a bet on outliers pays above this share of the steps, plus so many times the usual
+_JOLT_SHARE, _MORE_JOLTS = (
+    0.025,
+    2,
+)  # a bet on outliers pays above this share, plus so many times the usual
 _BLUNT = 0.01  # the share of steps that follow an outlier with another, at which an output is half as sharp
 
 
@@ -62,7 +65,8 @@ class Trial(NamedTuple):
             self.optimism ** (1 - share) * sizes.clip(1, 10) ** share,
             (self.misfit + share * (misfit - self.misfit)).clip(0, 1),
             (self.rebound + share * (rebound - self.rebound)).clip(0, 1),
-            self.bias + np.float32(len(errors) / _BIAS_MEMORY) * (tame.mean(axis=0) ** 2 - power / len(errors) - self.bias),
+            self.bias
+            + np.float32(len(errors) / _BIAS_MEMORY) * (tame.mean(axis=0) ** 2 - power / len(errors) - self.bias),
             kept_share * self.outliers + counts.sum(axis=1),
             kept_share * self.pairs + (counts * (counts - 1)).sum(axis=1),
             float(kept_share * self.steps + len(errors)),
@@ -103,10 +107,14 @@ class Hearing(NamedTuple):
         followers = np.maximum(followers - (_BLOCK - 1) * shares, 0)
         sharpness = varies / (1 + (shares[0] * followers[0] / _BLUNT) ** 2)
         bluntness = (varies - sharpness).sum() / max(1, varies.sum())
-        tempering = 1 / (1 + design.jolt_tempering * bluntness + design.misfit_tempering * (misfit - _FREE_MISFIT).clip(0))
-        caps = design.outlier_worth * -np.log(shares.clip(max=0.5)) / np.maximum((1 + followers) ** 1.5, 1 + 2.5 * misfit)
+        tempering = 1 / (
+            1 + design.jolt_tempering * bluntness + design.misfit_tempering * (misfit - _FREE_MISFIT).clip(0)
+        )
+        caps = (
+            design.outlier_worth * -np.log(shares.clip(max=0.5)) / np.maximum((1 + followers) ** 1.5, 1 + 2.5 * misfit)
+        )
         caps = np.maximum(np.minimum(caps, _MOST_CAP) * steps / (steps + _YOUTH), _LEAST_CAP)
         toll = _JOLT_SHARE * caps[0] + _MORE_JOLTS * (shares * caps).sum(axis=0) + design.jolt_toll
         is_noise = (sharpness > 0.5) & (shares[0] < 0.004) & (misfit.max() < 0.2)
         parts = trial.optimism, 1 + design.widening * misfit**3, tempering, sharpness, caps, toll, is_noise
-        return cls(*(part.astype(np.float32) for part in parts), design.jolt, trial.habit)
+        return cls._make([*(part.astype(np.float32) for part in parts), design.jolt, trial.habit])

@@ -14,7 +14,8 @@ import numpy as np
 
 from scd.arrays import Floats, Integers, Records, Singles, signed
 from scd.evidence.log import DATA, FLAGS, SCORE, STEP
-from scd.evidence.sums import ends_period, remember, take_bets
+from scd.evidence.memory import remember
+from scd.evidence.sums import ends_period, take_bets
 from scd.jit import inlined, lean
 from scd.steps import PROBING
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scd.arrays import Records, Singles, record, unsigned
-from scd.evidence.sums import LANES
+from scd.evidence.bank import LANES
 from scd.jit import direct, inlined, lean
 from scd.saving.snapshot import kept
 

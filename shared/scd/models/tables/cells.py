@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from scd.arrays import unsigned
-from scd.evidence.sums import SCAN_STEPS
+from scd.evidence.bank import SCAN_STEPS
 from scd.jit import inlined
 from scd.models.tables.arrays import LOCAL_BETS, TRACKERS
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from scd.arrays import quick_log, signed, single, unsigned
-from scd.evidence.sums import LANES, SCAN_STEPS
+from scd.evidence.bank import LANES, SCAN_STEPS
 from scd.jit import inlined
 from scd.models.tables.arrays import ECHOED, LOCAL_BETS, NEWCOMERS, QUOTED, REPEATS, RIVALS, Table
 from scd.models.tables.cells import restart, scan, stake_by_doubt, track, visit

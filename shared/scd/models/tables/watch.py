@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from scd.arrays import Floats, Integers, Records, Singles, signed, unsigned
+from scd.evidence.bank import LANES
 from scd.evidence.log import SCORE, STEP
-from scd.evidence.sums import LANES, ends_period, remember, take_bets
+from scd.evidence.memory import remember
+from scd.evidence.sums import ends_period, take_bets
 from scd.jit import inlined, lean
 from scd.models.tables.arrays import LOCAL_BETS, SYMBOLS, Table
 from scd.models.tables.challengers import FAST, SLOW, settle
