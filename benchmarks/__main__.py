@@ -14,6 +14,7 @@ NAMES = [
     "restless",
     "actions_alone",
     "http",
+    "feed",
     "clients",
     "files",
     "pendulum",

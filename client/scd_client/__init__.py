@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from scd_client.remote.asynchronous import AsyncClient, AsyncRemoteDetector
     from scd_client.remote.blocking import Client, RemoteDetector
     from scd_client.remote.connection import ServerError, Unavailable
+    from scd_client.remote.feed import FeedEvent, FeedPage
     from scd_client.remote.protocol import StreamInfo
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "AsyncRemoteDetector",
     "Client",
     "ContextMemory",
+    "FeedEvent",
+    "FeedPage",
     "Learner",
     "RemoteDetector",
     "ServerError",
@@ -28,6 +31,8 @@ _HOMES = {
     "AsyncRemoteDetector": "remote.asynchronous",
     "Client": "remote.blocking",
     "ContextMemory": "agents.memory",
+    "FeedEvent": "remote.feed",
+    "FeedPage": "remote.feed",
     "Learner": "learners.base",
     "RemoteDetector": "remote.blocking",
     "ServerError": "remote.connection",

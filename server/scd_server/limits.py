@@ -7,4 +7,5 @@ MAX_NESTING = 8
 MAX_BATCH_STEPS = 1_000_000
 MAX_NAME_LENGTH = 200
 MAX_PAGE = 1_000
+MAX_WAIT_SECONDS = 50  # proxies tend to give up after 60
 MAX_COUNT = 2**63 - 1

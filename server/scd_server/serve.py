@@ -34,7 +34,7 @@ def serve(
     database = Database(db, create=True)
     set_up(database)
     config = uvicorn.Config(
-        create_app(database, token, memory_mb * 2**20),
+        create_app(database, token, memory_mb * 2**20, lambda: server.should_exit),
         log_config=None,
         access_log=False,
         proxy_headers=False,
@@ -44,6 +44,7 @@ def serve(
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
     config.load()
+    server: uvicorn.Server = uvicorn.Server(config)
     load_models()
     compile_in_helpers()
     # A light request needs the GIL a dozen times, and would wait 5 ms for each behind a heavy one.
@@ -56,7 +57,7 @@ def serve(
     # uvicorn raises the signal again once it has shut down, and a stop on request is no failure.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, _exit)
-    uvicorn.Server(config).run([listener])
+    server.run([listener])
 
 
 def _exit(*_: object) -> None:

@@ -78,6 +78,9 @@ class Replica(ExitStack):
     def all_events(self, name):
         return [msgspec.json.decode(event) for event in self.service.events(name, 0, 1000)[0]]
 
+    def feed(self, after=0):
+        return self.call(self.service.feed.read, after, 1000, 0, None)
+
     def contexts(self, name):
         return self.call(self.service.inspect, name, Detector.contexts)
 

@@ -51,6 +51,8 @@ def test_generated_requests_get_documented_replies_and_no_5xx(server):
         @given(case=cases if "{" in operation.path or "detect" in operation.path else operation.as_strategy())
         @settings(max_examples=10, suppress_health_check=list(HealthCheck))
         def check(case):
+            if "wait" in (case.query or {}):
+                case.query["wait"] = 0
             case.call_and_validate(checks=CHECKS, timeout=120)
 
         check()

@@ -19,6 +19,10 @@ def unzipped(name):
     return lzma.decompress((FOLDER / name).read_bytes())
 
 
+def in_feed(replica, name):
+    return [msgspec.json.decode(row.data) for row in replica.feed()[0] if row.stream == name]
+
+
 def test_an_old_backup_on_read_only_storage_restores(db, tmp_path):
     (shelf := tmp_path / "shelf").mkdir()
     (backup := shelf / "backup.db").write_bytes(unzipped("v1.sqlite.xz"))
@@ -31,6 +35,7 @@ def test_an_old_backup_on_read_only_storage_restores(db, tmp_path):
     with Replica(db) as replica:
         for name, stream in msgspec.json.decode(unzipped("v1.json.xz")).items():
             assert replica.all_events(name) == stream["events"]
+            assert in_feed(replica, name) == stream["events"]
             assert replica.send(name, **stream["last_batch"]) == stream["last_reply"]
 
 
@@ -62,4 +67,4 @@ def test_a_stored_database_opens_whole_and_carries_on(tmp_path, version, snapsho
 
             assert later, f"{name} should still notice a glaring change"
             assert later[0]["id"] == len(events) + 1
-            assert replica.all_events(name) == events + later
+            assert replica.all_events(name) == in_feed(replica, name) == events + later

@@ -1,7 +1,7 @@
 """The client for asyncio."""
 
 import asyncio
-from collections.abc import Generator
+from collections.abc import AsyncIterator, Generator
 from functools import partial
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from scd.verdicts import ContextInfo, Event, Report, ScoreCurve
 from scd_client.remote import protocol
 from scd_client.remote.base import BaseClient, BaseRemoteDetector
 from scd_client.remote.connection import Operation, Result
+from scd_client.remote.feed import FOLLOW_WAIT_SECONDS, FeedEvent, FeedPage, Position, read_feed
 from scd_client.remote.per_process import PerProcess
 
 
@@ -27,6 +28,16 @@ class AsyncClient(BaseClient):
 
     async def delete(self, name: str) -> None:
         await self._run(protocol.delete_stream(self._connection, name))
+
+    async def events(self, after: Position = 0, *, limit: int = 1000, wait: float = 0) -> FeedPage:
+        return await self._run(read_feed(self._connection, after, limit, wait))
+
+    async def follow(self, after: Position = 0) -> AsyncIterator[FeedEvent]:
+        while True:
+            page = await self.events(after, wait=FOLLOW_WAIT_SECONDS)
+            for event in page.events:
+                yield event
+            after = page.next
 
     async def detect(self, **columns_and_settings: Any) -> Report:
         return await self._run(protocol.detect(self._connection, columns_and_settings))

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Protocol, Self
@@ -14,6 +15,7 @@ from scd.verdicts import ContextInfo, Event, Report, ScoreCurve
 from scd_client.remote import protocol
 from scd_client.remote.base import BaseClient, BaseRemoteDetector
 from scd_client.remote.connection import Operation, Result, Unavailable
+from scd_client.remote.feed import FOLLOW_WAIT_SECONDS, FeedEvent, FeedPage, Position, read_feed
 from scd_client.remote.per_process import PerProcess
 
 
@@ -37,6 +39,17 @@ class Client(BaseClient):
 
     def delete(self, name: str) -> None:
         self._run(protocol.delete_stream(self._connection, name))
+
+    def events(self, after: Position = 0, *, limit: int = 1000, wait: float = 0) -> FeedPage:
+        """A page of all streams' events, oldest first. If there is none yet, wait up to `wait` seconds for one."""
+        return self._run(read_feed(self._connection, after, limit, wait))
+
+    def follow(self, after: Position = 0) -> Iterator[FeedEvent]:
+        """Each event of every stream, once and without end. "now" skips those before the iteration begins."""
+        while True:
+            page = self.events(after, wait=FOLLOW_WAIT_SECONDS)
+            yield from page.events
+            after = page.next
 
     def detect(self, **columns_and_settings: Any) -> Report:
         """Judge a whole sequence, and leave nothing on the server."""

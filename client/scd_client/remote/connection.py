@@ -24,6 +24,7 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 
 _FIRST_CONTACT = 2.0  # seconds; a server that has never answered is more likely absent than restarting
 _CONNECT_TIMEOUT = 3.0
+_LONGEST_HOLD = 60.0  # no server waits longer for an event
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 _PASSING_STATUSES = {408, 429, 502, 503, 504}
 _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
@@ -48,7 +49,8 @@ class Connection:
         self.url = str(self._base).rstrip("/")
         self._token = token or os.environ.get("SCD_TOKEN")
         self._retry_for = retry_for
-        self._extensions = {"timeout": httpx.Timeout(timeout, connect=min(timeout, _CONNECT_TIMEOUT)).as_dict()}
+        self._timeouts = httpx.Timeout(timeout, connect=min(timeout, _CONNECT_TIMEOUT)).as_dict()
+        self._timeout = timeout
         self._has_answered = False
 
     def open(self, kind: type[Http]) -> Http:
@@ -57,11 +59,14 @@ class Connection:
         # No proxy can reach our loopback, and none should see the token. Plain HTTP needs no certificates loaded.
         return kind(trust_env=False, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
 
-    def exchange(self, method: str, path: str, body: bytes | None = None) -> Operation[Any]:
-        """The parsed reply. Every route is safe to repeat, so passing failures are retried with back-off."""
+    def exchange(self, method: str, path: str, body: bytes | None = None, held_for: float = 0) -> Operation[Any]:
+        """The parsed reply. Every route is safe to repeat, so passing failures are retried with back-off.
+
+        held_for: seconds that the server was asked to wait, which are no part of the timeout.
+        """
         pause, started, failing_since = _FIRST_PAUSE, time.monotonic(), None
         while True:
-            reply = yield self._request(method, path, body)
+            reply = yield self._request(method, path, body, held_for)
             if isinstance(reply, httpx.Response):
                 self._has_answered = True
                 if method == "DELETE" and reply.status_code == 404 and failing_since is not None:
@@ -82,7 +87,7 @@ class Connection:
             yield asked + pause * _jitter.uniform(0.5, 1)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def _request(self, method: str, path: str, body: bytes | None) -> httpx.Request:
+    def _request(self, method: str, path: str, body: bytes | None, held_for: float) -> httpx.Request:
         headers = {} if body is None else {"Content-Type": "application/json"}
         # A server writes its token file as it starts, so look until it is there.
         self._token = self._token or _token_from_file()
@@ -90,7 +95,8 @@ class Connection:
             if not (self._token.isascii() and self._token.isprintable()):
                 raise ScdError("the token must be one line of ASCII text")
             headers["Authorization"] = f"Bearer {self._token.strip()}"
-        return httpx.Request(method, self.url + path, content=body, headers=headers, extensions=self._extensions)
+        timeouts = self._timeouts | {"read": self._timeout + min(max(0, held_for), _LONGEST_HOLD)}
+        return httpx.Request(method, self.url + path, content=body, headers=headers, extensions={"timeout": timeouts})
 
     def _read(self, reply: httpx.Response) -> Any:
         if reply.is_success:

@@ -1,6 +1,6 @@
 """Puts the application together."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
@@ -27,8 +27,8 @@ class _App(FastAPI):
         return schema
 
 
-def create_app(database: Database, token: str | None, memory_bytes: int) -> ASGIApp:
-    """The application closes `database` when it shuts down."""
+def create_app(database: Database, token: str | None, memory_bytes: int, is_stopping: Callable[[], bool]) -> ASGIApp:
+    """The application closes `database` when it shuts down. Requests that only wait end once it `is_stopping`."""
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -47,7 +47,7 @@ def create_app(database: Database, token: str | None, memory_bytes: int) -> ASGI
         telemetry={"tracing": False, "metrics": False, "logs": False},  # it would look for providers at each request
     )
     # `include_router` would match each request twice.
-    app.router.routes += stream_routes(StreamService(database, memory_bytes)).routes
+    app.router.routes += stream_routes(StreamService(database, memory_bytes), is_stopping).routes
     add_pages(app)
 
     @app.get("/healthz", operation_id="health")

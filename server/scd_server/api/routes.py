@@ -13,6 +13,7 @@ from fastapi.routing import APIRoute
 from scd import InvalidInput, Report, ScoreCurve, Settings
 from scd.detector import Detector
 from scd_server.api import bodies, schemas
+from scd_server.store.feed import FeedRow
 from scd_server.store.records import StreamRow
 from scd_server.streams.live import Submission, to_json
 from scd_server.streams.service import StreamService
@@ -41,7 +42,7 @@ class _Route(APIRoute):
         return self.endpoint if has_none else super().get_route_handler()
 
 
-def stream_routes(service: StreamService) -> APIRouter:
+def stream_routes(service: StreamService, is_stopping: Callable[[], bool]) -> APIRouter:
     """A name may span segments, as some proxies decode %2F, so the routes with more after it come first."""
     router = APIRouter(
         prefix="/v1",
@@ -107,9 +108,19 @@ def stream_routes(service: StreamService) -> APIRouter:
 
     @router.get("/streams")
     def list_streams(query: Annotated[schemas.StreamPaging, Query()]) -> schemas.StreamPage:
-        """Streams in order of name. `next` is the following page's `after`, or null."""
-        rows, following = service.page(query.after, query.limit)
+        """Streams. `next` is the following page's `after`, or null."""
+        rows, following = service.page(query.after, query.limit, query.order, query.search)
         return schemas.StreamPage(streams=[_described(row) for row in rows], next=following)
+
+    @router.get("/events", response_model=schemas.FeedPage)
+    async def follow_events(request: Request, query: Annotated[schemas.FeedPaging, Query()]) -> Response:
+        """The events of all streams, oldest first. A reader that passes each `next` as `after` gets each once."""
+
+        async def is_over() -> bool:
+            return is_stopping() or await request.is_disconnected()
+
+        rows, following = await service.feed.read(query.after, query.limit, query.wait, is_over)
+        return _json({"events": [_with_stream(row) for row in rows], "next": following})
 
     @router.post("/detect", response_model=Report, openapi_extra=bodies.documented(schemas.Sequence, _SEQUENCES))
     async def detect(request: Request) -> Response:
@@ -135,7 +146,13 @@ def _submission(steps: schemas.Steps) -> Submission:
 
 
 def _described(row: StreamRow) -> schemas.Stream:
-    return schemas.Stream(**row._asdict(), **msgspec.json.decode(row.summary))
+    stored: dict[str, Any] = row._asdict() | {"last_change_at": row.last_change_at or None}
+    return schemas.Stream(**stored, **msgspec.json.decode(row.summary))
+
+
+def _with_stream(row: FeedRow) -> dict[str, Any]:
+    event = msgspec.json.decode(row.data, type=dict[str, msgspec.Raw])
+    return {"stream": row.stream, "stream_id": row.stream_id, "position": row.position, **event}
 
 
 def _json(value: object) -> Response:

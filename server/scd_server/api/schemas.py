@@ -4,9 +4,9 @@ What a column's entries and a setting may be is left to `scd`, so that HTTP and 
 """
 
 import re
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -25,8 +25,10 @@ from scd.settings import FALSE_ALARM_RANGE, Kind, Method
 from scd.steps import Batch
 from scd.steps.columns import describe
 from scd.steps.layout import Layout
-from scd_server.limits import MAX_BATCH_STEPS, MAX_COUNT, MAX_NAME_LENGTH, MAX_PAGE
+from scd_server.limits import MAX_BATCH_STEPS, MAX_COUNT, MAX_NAME_LENGTH, MAX_PAGE, MAX_WAIT_SECONDS
+from scd_server.store.listing import Order
 
+_LONGEST_TIME = 25  # characters that come before the name in a page's `next`
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -137,7 +139,28 @@ class Paging(BaseModel):
 
 
 class StreamPaging(Paging):
-    after: Text = Field("", description="List the streams whose names sort after this one")
+    after: str = Field("", description="The `next` of the page before. In order of name, any name")
+    order: Order = "name"
+    search: Text = Field("", description="List the streams that have this in their name, in either case")
+
+    @field_validator("after")
+    @classmethod
+    def _ends_in_a_name(cls, after: str) -> str:
+        checked_text(after[:_LONGEST_TIME])
+        checked_text(after[_LONGEST_TIME:])
+        return after
+
+
+class FeedPaging(Paging):
+    after: int | Literal["now"] = Field(0, description="The `next` of the page before; `now` skips all so far")
+    wait: float = Field(0, ge=0, description=f"Seconds to wait for an event, of which {MAX_WAIT_SECONDS} at most count")
+
+    @field_validator("after", mode="before")
+    @classmethod
+    def _is_a_position(cls, after: object) -> object:
+        if not re.fullmatch("now|[0-9]{1,19}", str(after)):
+            raise InvalidInput('must be the `next` of a page, an event\'s `position`, 0 or "now"')
+        return after
 
 
 class EventPaging(Identity, Paging):
@@ -160,6 +183,7 @@ class Stream(BaseModel):
     candidates: list[int]
     created_at: datetime
     updated_at: datetime
+    last_change_at: datetime | None
 
 
 class StreamPage(BaseModel):
@@ -170,6 +194,20 @@ class StreamPage(BaseModel):
 class EventPage(BaseModel):
     events: list[Event]
     next: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeedEvent(Event):
+    """An event with its stream. `position` orders the events of all streams, and serves as `after`."""
+
+    stream: str
+    stream_id: int
+    position: int
+
+
+class FeedPage(BaseModel):
+    events: list[FeedEvent]
+    next: int
 
 
 class Contexts(BaseModel):

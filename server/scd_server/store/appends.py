@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import bindparam, insert, or_, update
+from sqlalchemy import bindparam, insert, or_, select, update
 
 from scd_server import metrics
 from scd_server.store.database import Database, driver_of
-from scd_server.store.schema import batches, events, snapshots, streams
+from scd_server.store.schema import batches, events, feed, snapshots, streams
 
 
 @dataclass(slots=True)
@@ -30,6 +30,7 @@ class Append:
     data: bytes | None = None
     digest: bytes = b""
     events: list[tuple[int, bytes]] = field(default_factory=list)
+    has_change: bool = False
     snapshot: bytes | None = None
 
 
@@ -57,6 +58,9 @@ class Appender:
         self._advance = compiled(update(streams).where(*fence), *moving)
         self._add_batch = compiled(insert(batches))
         self._add_event = compiled(insert(events))
+        self._note_change = compiled(update(streams).where(streams.c.id == bindparam("stream_id")), "last_change_at")
+        self._take_positions = compiled(update(feed).values(last=feed.c.last + bindparam("count")))
+        self._last_position = compiled(select(feed.c.last))
         snapshot = upsert(snapshots)
         self._put_snapshot = compiled(
             snapshot.on_conflict_do_update(index_elements=["stream_id"], set_=snapshot.excluded)
@@ -70,9 +74,10 @@ class Appender:
         with self._database.write() as connection, closing(driver_of(connection).cursor()) as cursor:
             # Every server locks rows in the same order, so none waits for another in a circle.
             in_order = sorted(appends, key=attrgetter("name"))
-            written = {append.stream_id for append in in_order if self._write(cursor, append)}
+            written = [append for append in in_order if self._write(cursor, append)]
+            self._write_events(cursor, written)
         metrics.COMMITS.inc()
-        return written
+        return {append.stream_id for append in written}
 
     def move_reservation(self, stream_id: int, old: float, new: float) -> bool:
         """Keep other servers' appends off a stream until the time `new`, unless one has just done the same."""
@@ -91,6 +96,7 @@ class Appender:
             "updated_at": now,
             "reservation": append.reservation,
             "reserved_until": 0.0,
+            "last_change_at": now if append.has_change else 0.0,
             "digest": append.digest,
             "reply": append.reply,
             "data": append.data,
@@ -101,8 +107,19 @@ class Appender:
             return False
         if append.data is not None:
             cursor.execute(self._add_batch, row)
-        if append.events:
-            cursor.executemany(self._add_event, [row | {"id": id_, "data": data} for id_, data in append.events])
+        if append.has_change:
+            cursor.execute(self._note_change, row)
         if append.snapshot is not None:
             cursor.execute(self._put_snapshot, row | {"data": append.snapshot})
         return True
+
+    def _write_events(self, cursor: Any, appends: list[Append]) -> None:
+        """The feed's row stays locked until the commit, so positions appear in order. A sequence's would not.
+
+        It is locked last, and only if there are events, so other writers seldom wait for it and never in a circle.
+        """
+        rows = [{"stream_id": one.stream_id, "id": id_, "data": data} for one in appends for id_, data in one.events]
+        if rows:
+            cursor.execute(self._take_positions, {"count": len(rows)})
+            first = cursor.execute(self._last_position).fetchone()[0] - len(rows) + 1
+            cursor.executemany(self._add_event, [row | {"position": at} for at, row in enumerate(rows, first)])

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import Connection, MetaData, Table, func, insert, select
+from sqlalchemy import Connection, MetaData, Table, delete, func, insert, select
 
 from scd.errors import ScdError
 from scd_server.store.backends import sqlite_path
@@ -44,6 +44,7 @@ def _copy(origin: Database, destination: str) -> int:
             raise ScdError(f"{copy.backend.label} holds streams, and a backup overwrites nothing")
         (ours := MetaData()).reflect(writer, only=lambda name, _: name in metadata.tables)
         for table in ours.sorted_tables:
+            writer.execute(delete(table))  # a migration may have put a first row there
             _copy_rows(table, reader, writer)
         return writer.execute(select(func.count(streams.c.name))).scalar_one()
 

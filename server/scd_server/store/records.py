@@ -33,6 +33,7 @@ class StreamRow(NamedTuple):
     created_at: float
     updated_at: float
     reserved_until: float
+    last_change_at: float
 
 
 class Moved(Exception):
@@ -61,10 +62,10 @@ class Store:
             row = connection.execute(_FIND, {"name": name}).first()
         return None if row is None else StreamRow(*row)
 
-    def streams(self, after: str, limit: int) -> list[StreamRow]:
-        query = select(streams).where(streams.c.name > after).order_by(streams.c.name).limit(limit)
+    def names(self) -> list[str]:
+        query = select(streams.c.name).where(streams.c.name.is_not(None)).order_by(streams.c.name)
         with self._database.read() as connection:
-            return [StreamRow(*row) for row in connection.execute(query)]
+            return list(connection.scalars(query))
 
     def events(self, stream_id: int, after: int, until: int) -> list[bytes]:
         """The events with ids above `after`, up to and including `until`."""

@@ -1,8 +1,8 @@
 """The tables as they stand after the last migration."""
 
-from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 """Every migration, oldest first. Listed here so that a start with nothing to migrate need not load Alembic."""
 VERSION_TABLE = "scd_version"
 
@@ -29,6 +29,8 @@ streams = Table(
     Column("updated_at", Double, nullable=False),
     # Until this time, only the server that wrote it may append.
     Column("reserved_until", Double, nullable=False, server_default="0"),
+    # When the latest event that tells of a change was stored, or 0.
+    Column("last_change_at", Double, nullable=False, server_default="0"),
     sqlite_autoincrement=True,
 )
 
@@ -48,7 +50,13 @@ events = Table(
     _stream_id(),
     Column("id", BigInteger, primary_key=True),
     Column("data", LargeBinary, nullable=False),
+    # Among the events of all streams.
+    Column("position", BigInteger, nullable=False),
+    Index("events_by_position", "position", unique=True),
 )
+
+feed = Table("feed", metadata, Column("last", BigInteger, nullable=False))
+"""One row, with the last position given to an event."""
 
 
 def _detector_table(name: str) -> Table:

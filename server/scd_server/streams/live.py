@@ -9,7 +9,7 @@ from typing import Self
 
 import msgspec
 
-from scd import Report, ScdError, Settings
+from scd import Report, ScdError, Settings, Verdict
 from scd.detector import Detector
 from scd.steps import Batch
 from scd.steps.codec import digest, encode_batch
@@ -131,6 +131,7 @@ class LiveStream:
             summary=to_json(summary),
             reply=to_json(report),
             events=[(event.id, to_json(event)) for event in report.events],
+            has_change=any(event.verdict is not Verdict.NO_CHANGE for event in report.events),
         )
 
     def confirm(self, append: Append) -> Report:

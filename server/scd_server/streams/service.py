@@ -14,10 +14,12 @@ from scd.steps import Batch
 from scd_server.errors import SettingsConflict, UnknownStream
 from scd_server.store.appends import Appender
 from scd_server.store.database import Database
+from scd_server.store.listing import Order, page_of_streams
 from scd_server.store.records import Moved, Store, StreamRow, persist
 from scd_server.streams.appending import Appending
 from scd_server.streams.cache import StreamCache
 from scd_server.streams.feeding import feed
+from scd_server.streams.following import Feed
 from scd_server.streams.group_commit import GroupCommit
 from scd_server.streams.live import LiveStream, Submission
 from scd_server.streams.replay import settings_of
@@ -31,7 +33,8 @@ _THREADS = 128
 
 class StreamService:
     def __init__(self, database: Database, memory_bytes: int) -> None:
-        self._store, self._appender = Store(database), Appender(database)
+        self._database, self._store, self._appender = database, Store(database), Appender(database)
+        self.feed = Feed(database)
         self._cache = StreamCache(memory_bytes, partial(LiveStream, self._store))
         self._capacity = Capacity(memory_bytes)
         # Work that may be long has threads of its own, and leaves anyio's to what is always short.
@@ -94,10 +97,11 @@ class StreamService:
             raise UnknownStream(name, stream_id)
         return row
 
-    def page(self, after: str, limit: int) -> tuple[list[StreamRow], str | None]:
-        """Streams in order of name, and the following page's `after`."""
-        rows = self._store.streams(after, limit + 1)
-        return rows[:limit], rows[limit - 1].name if len(rows) > limit else None
+    def page(
+        self, after: str, limit: int, order: Order = "name", search: str = ""
+    ) -> tuple[list[StreamRow], str | None]:
+        """Streams, and the following page's `after`."""
+        return page_of_streams(self._database, after, limit, order, search)
 
     def events(self, name: str, after: int, limit: int, stream_id: int | None = None) -> tuple[list[bytes], int | None]:
         """Events as JSON, oldest first, and the following page's `after`."""

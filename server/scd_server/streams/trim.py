@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from scd_server.errors import UnknownStream
-from scd_server.limits import MAX_PAGE
 from scd_server.store.records import Store, StreamRow, persist
 from scd_server.streams.replay import Replay
 
@@ -15,7 +14,7 @@ def trim_streams(store: Store, names: list[str], keep: int) -> Iterator[tuple[st
             raise UnknownStream(name)
     for row in store.deleted():
         store.sweep(row, deleted=True)
-    for name in names or _all_names(store):
+    for name in names or store.names():
         yield name, _trim(store, name, keep)
 
 
@@ -35,10 +34,3 @@ def _trim(store: Store, name: str, keep: int) -> int:
 def _boundary(store: Store, row: StreamRow, keep: int) -> int:
     # The last batch always stays, as its sender may have missed the reply and be about to send it again.
     return store.boundary(row.id, max(0, row.steps - max(keep, 1)))
-
-
-def _all_names(store: Store) -> Iterator[str]:
-    after = ""
-    while rows := store.streams(after, MAX_PAGE):
-        yield from (row.name for row in rows)
-        after = rows[-1].name
