@@ -143,8 +143,9 @@ class Detector:
             replace(info, stale=stream.model.stale(info.region, latest)) if info.region else info for info in stored
         ]
 
-    def scores(self) -> ScoreCurve:
-        return self._stream.curve.thinned() if self._stream else ScoreCurve([], [])
+    def scores(self, start: int = 0, stop: int | None = None) -> ScoreCurve:
+        """Of all steps, or of a range, which is finest near an alarm and near the latest step."""
+        return self._stream.curve.thinned(start, stop) if self._stream else ScoreCurve([], [])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that this and every later version can load. An earlier file stays whole if this fails."""

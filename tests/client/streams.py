@@ -1,5 +1,7 @@
 """Streams with plain changes in them."""
 
+from datetime import datetime, timedelta
+
 import numpy as np
 
 from scd import Detector
@@ -32,8 +34,22 @@ def level_shift(length=600, channels=None, seed=0):
     return values.round(4) if channels else values[:, 0].round(4)
 
 
+def plant(length=600, seed=0):
+    """A table with gaps, a minute a step. Half-way, at 08:16, its pressure rises from 50 to 55."""
+    rng = np.random.default_rng(seed)
+    pressure = rng.normal(np.repeat([50, 55], length), 0.5).round(2).tolist()
+    flow = np.where(rng.random(2 * length) < 0.05, None, rng.normal(9, 1, 2 * length).round(2)).tolist()
+    valve = [None] * 3 + rng.choice(["open", "shut"], 2 * length - 3).tolist()
+    change = datetime.fromisoformat("2026-03-02T08:16:00+01:00")
+    times = [(change + timedelta(minutes=step)).isoformat() for step in range(-length, length)]
+    return {"states": {"Flow": flow, "Pressure": pressure, "Valve": valve}, "times": times}
+
+
 def part(columns, start, stop):
-    return {name: column[start:stop] for name, column in columns.items()}
+    return {
+        name: part(column, start, stop) if isinstance(column, dict) else column[start:stop]
+        for name, column in columns.items()
+    }
 
 
 def embedded(**columns):

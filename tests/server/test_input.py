@@ -126,6 +126,9 @@ def test_every_limit_holds_under_a_memory_cap(own_server):
         ("values", column(b"[]", size // 3 - 10)),
         ("steps in a batch", column(b"0", limits.MAX_BATCH_STEPS + 1)),
         ("steps in a batch", column(b"{}", limits.MAX_BODY_VALUES // 2 - 10)),
+        ("steps in a batch", b'{"states":{"a":%b}}' % column(b"0", limits.MAX_BATCH_STEPS + 1)[11:-1]),
+        ("256 channels", json.dumps({"states": [dict.fromkeys(map(str, range(256)), 0), *[{}] * 999_999]})),
+        ("256 channels", json.dumps({"states": [*[None] * 999_999, [0] * 256]})),
         ("dimensions", column(column(b"0", 4_000_000)[11:-1], 1)),
         ("symbol length", column(b'"' + b"x" * (size - 100) + b'"', 1)),
     ]
@@ -135,6 +138,8 @@ def test_every_limit_holds_under_a_memory_cap(own_server):
 
         for named, body in beyond:
             assert named in error_of(http.post("/v1/streams/s/steps", content=body), 413, "limit_exceeded")["message"]
+        http.post("/v1/streams/wide/steps", json={"states": {str(name): [0] for name in range(256)}})
+        error_of(http.post("/v1/streams/wide/steps", json={"states": {"0": [0] * 10**6}}), 413, "limit_exceeded")
         largest = http.post("/v1/streams/s/steps", content=column(b"0", limits.MAX_BATCH_STEPS))
 
     assert largest.json()["steps"] == 1 + limits.MAX_BATCH_STEPS

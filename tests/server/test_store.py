@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from scd_client.cli import app
 from scd_server.errors import OffsetConflict
 from scd_server.process import free_port
 from scd_server.store import migrations, records, schema
+from tests.client.streams import embedded, part, plant
 from tests.server.support import ACTIONS, Replica, embedded_events
 
 
@@ -201,3 +203,20 @@ def test_trim_finishes_a_delete_that_was_cut_short(db):
         scd("trim", "--keep", 10**9, "--db", db)
 
         assert replica.sql("SELECT * FROM batches") == replica.sql("SELECT * FROM streams") == []
+
+
+@pytest.mark.parametrize("keep", [1000, 200])
+def test_a_table_goes_on_whole_after_a_trim_and_a_backup(db, tmp_path, keep):
+    table = plant()
+    with Replica(db) as replica:
+        for start, stop in pairwise([0, 2, 300, 595, 601]):
+            replica.send("s", start, **part(table, start, stop))
+    scd("trim", "--keep", keep, "--db", db)
+    scd("backup", copy := tmp_path / "copy.db", "--db", db)
+
+    with Replica(str(copy)) as replica:
+        replica.send("s", 601, **part(table, 601, None))
+
+        assert replica.service.find("s").trimmed == (300 if keep == 200 else 0)
+        assert replica.all_events("s") == embedded(**table).to_dict()["events"]
+        assert replica.all_events("s")[-1]["changed_time"] == table["times"][600]

@@ -97,8 +97,10 @@ class AsyncRemoteDetector(BaseRemoteDetector):
         truncated: Any = False,
         probing: Any = False,
         trial: Any = None,
+        time: Any = None,
     ) -> Report:
-        return await self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing, trial))
+        step = state, action, next_state, reward
+        return await self.feed(Batch.of_step(*step, terminated, truncated, probing, trial, time))
 
     async def update_many(self, actions: Any = None, **columns: Any) -> Report:
         return await self.feed(Batch.parse({"actions": actions, **columns}))
@@ -115,8 +117,8 @@ class AsyncRemoteDetector(BaseRemoteDetector):
     async def contexts(self) -> list[ContextInfo]:
         return await self._run(self._stream.contexts())
 
-    async def scores(self) -> ScoreCurve:
-        return await self._run(self._stream.scores())
+    async def scores(self, start: int = 0, stop: int | None = None) -> ScoreCurve:
+        return await self._run(self._stream.scores(start, stop))
 
     async def _run(self, operation: Operation[Result]) -> Result:
         async with self._turn.get():

@@ -118,8 +118,10 @@ class RemoteDetector(BaseRemoteDetector):
         truncated: Any = False,
         probing: Any = False,
         trial: Any = None,
+        time: Any = None,
     ) -> Report:
-        return self.feed(Batch.of_step(state, action, next_state, reward, terminated, truncated, probing, trial))
+        step = state, action, next_state, reward
+        return self.feed(Batch.of_step(*step, terminated, truncated, probing, trial, time))
 
     def update_many(self, actions: Any = None, **columns: Any) -> Report:
         return self.feed(Batch.parse({"actions": actions, **columns}))
@@ -137,5 +139,5 @@ class RemoteDetector(BaseRemoteDetector):
     def contexts(self) -> list[ContextInfo]:
         return self._run(self._stream.contexts())
 
-    def scores(self) -> ScoreCurve:
-        return self._run(self._stream.scores())
+    def scores(self, start: int = 0, stop: int | None = None) -> ScoreCurve:
+        return self._run(self._stream.scores(start, stop))

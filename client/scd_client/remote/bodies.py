@@ -4,21 +4,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from scd.steps import FLAGS, NO_TRIAL, Batch
-from scd.steps.columns import Column
+from scd.steps import Batch
 
 _SAMPLE = 256
 
 
 def encode(batch: Batch, fields: Mapping[str, Any]) -> bytes:
-    body = {**fields, **{name: _plain(column) for name, column in batch.data().items()}}
-    if raised := int(np.bitwise_or.reduce(batch.flags)):
-        body |= {name: batch.flag(bit).tolist() for name, bit in FLAGS.items() if raised & bit}
-    if batch.trials is not None:
-        body["trials"] = [None if trial == NO_TRIAL else trial for trial in batch.trials.tolist()]
-    return msgspec.json.encode(body)
+    return msgspec.json.encode({**fields, **batch.to_columns()})
 
 
 def split(
@@ -41,8 +34,3 @@ def split(
 def _fitting(count: int, size: int, max_bytes: int) -> int:
     """How many steps should fit, with a tenth to spare, if `count` of them took `size` bytes."""
     return max(1, int(0.9 * count * max_bytes / size))
-
-
-def _plain(column: Column) -> Any:
-    one_number = column.dtype.kind == "f" and column.shape[1:] == (1,)
-    return (column[:, 0] if one_number else column).tolist()

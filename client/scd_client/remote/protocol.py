@@ -20,7 +20,7 @@ from scd_client.remote.bodies import encode, split
 from scd_client.remote.connection import Connection, Operation, ServerError, Unavailable
 from scd_client.remote.per_process import PerProcess
 
-Record = TypeVar("Record", ContextInfo, ScoreCurve, Settings, Successor)
+Record = TypeVar("Record", ContextInfo, Layout, ScoreCurve, Settings, Successor)
 
 # No request is larger, as a default nginx would refuse it.
 _PIECE_STEPS, _PIECE_BYTES = 100_000, 2**20
@@ -126,7 +126,8 @@ class Stream:
                 events = yield from self._missed(offset)
         self.steps, self.context, self._in_doubt, self._detour = report.steps, report.context, 0, None
         if self.layout is None:
-            self.layout, self.settings = layout, replace(self.settings, kind=layout.kind)
+            self.settings = replace(self.settings, kind=layout.kind)
+        self.layout = layout.after(batch)
         if events:
             self._last_event = events[-1].id
             report.verdict, report.events = events[-1].verdict, events
@@ -150,12 +151,13 @@ class Stream:
             entry["followed_by"] = [_record(Successor, successor) for successor in entry.get("followed_by", ())]
         return [_record(ContextInfo, entry) for entry in reply["contexts"]]
 
-    def scores(self) -> Operation[ScoreCurve]:
-        return _record(ScoreCurve, (yield from self._get("/scores")))
+    def scores(self, start: int, stop: int | None) -> Operation[ScoreCurve]:
+        bounds = {name: max(0, step) for name, step in [("start", start), ("stop", stop)] if step is not None}
+        return _record(ScoreCurve, (yield from self._get("/scores", **bounds)))
 
-    def _get(self, part: str) -> Operation[Any]:
+    def _get(self, part: str, **query: int) -> Operation[Any]:
         yield from self.open()
-        return (yield from self._connection.exchange("GET", f"{self._path}{part}?{urlencode(self._identity)}"))
+        return (yield from self._connection.exchange("GET", f"{self._path}{part}?{urlencode(query | self._identity)}"))
 
     def _missed(self, offset: int) -> Operation[list[Event]]:
         return [event for event in (yield from self.events(self._last_event)) if event.at < offset]
@@ -187,7 +189,7 @@ class Stream:
     def _learn_shape(self, state: Mapping[str, Any]) -> None:
         self.settings = _record(Settings, state["settings"])
         if layout := state.get("layout"):
-            self.layout = Layout(**layout | {"columns": tuple(layout["columns"])})
+            self.layout = _record(Layout, layout)
 
 
 def _path(name: str) -> str:
@@ -211,5 +213,5 @@ def _pages(connection: Connection, path: str, key: str, query: Mapping[str, Any]
 
 
 def _record(kind: type[Record], data: Mapping[str, Any]) -> Record:
-    """Fields that a newer server adds are passed over."""
-    return kind(**{field.name: data[field.name] for field in fields(kind)})
+    """Fields that a newer server adds are passed over, and those that an older one lacks keep their defaults."""
+    return kind(**{field.name: data[field.name] for field in fields(kind) if field.name in data})

@@ -1,6 +1,7 @@
 """The /v1 routes."""
 
 from collections.abc import Callable
+from functools import partial
 from inspect import signature
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -17,6 +18,7 @@ from scd_server.store.feed import FeedRow
 from scd_server.store.records import StreamRow
 from scd_server.streams.live import Submission, to_json
 from scd_server.streams.service import StreamService
+from scd_server.streams.trace import Trace
 
 _ABOUT_NAME: dict[str, Any] = {"description": "Any text, percent-encoded", "examples": ["robot-7"]}
 _NAME_IN_PATH = {
@@ -32,6 +34,10 @@ _SEQUENCES = {
     "A cycle that reverses": {"actions": [0, 1, 2, 3] * 100 + [3, 2, 1, 0] * 25},
     "Transitions": _MOVES,
     "A sensor with two channels": {"states": [[0.1, 20.5], [0.3, 20.4]], "false_alarm_every": 1_000_000},
+    "A table with times and a gap": {
+        "states": {"pressure": [50.1, None], "valve": ["open", "shut"]},
+        "times": ["2026-03-02T08:15:00+01:00", "2026-03-02T08:16:00+01:00"],
+    },
 }
 
 
@@ -78,9 +84,16 @@ def stream_routes(service: StreamService, is_stopping: Callable[[], bool]) -> AP
         return _json({"contexts": await service.inspect(_decoded(name), Detector.contexts, query.stream_id)})
 
     @router.get("/streams/{name:path}/scores", response_model=ScoreCurve)
-    async def get_scores(name: Name, query: Identity) -> Response:
+    async def get_scores(name: Name, query: Annotated[schemas.Range, Query()]) -> Response:
         """The change score, thinned for plotting. The alarm level is 1."""
-        return _json(await service.inspect(_decoded(name), Detector.scores, query.stream_id))
+        scores = partial(Detector.scores, start=query.start, stop=query.stop)
+        return _json(await service.inspect(_decoded(name), scores, query.stream_id))
+
+    @router.get("/streams/{name:path}/trace", response_model=Trace)
+    async def get_trace(name: Name, query: Annotated[schemas.TraceRange, Query()]) -> Response:
+        """The stored steps, summed up in bins for plotting. If the reply's `stop` falls short, ask again from there."""
+        bins = query.start, query.stop, query.stride
+        return _json(await service.trace(_decoded(name), *bins, query.channel, query.stream_id))
 
     @router.put(
         "/streams/{name:path}",

@@ -25,8 +25,17 @@ from scd.settings import FALSE_ALARM_RANGE, Kind, Method
 from scd.steps import Batch
 from scd.steps.columns import describe
 from scd.steps.layout import Layout
-from scd_server.limits import MAX_BATCH_STEPS, MAX_COUNT, MAX_NAME_LENGTH, MAX_PAGE, MAX_WAIT_SECONDS
+from scd_server.limits import (
+    MAX_BATCH_STEPS,
+    MAX_BODY_VALUES,
+    MAX_COUNT,
+    MAX_NAME_LENGTH,
+    MAX_PAGE,
+    MAX_TRACE_CHANNELS,
+    MAX_WAIT_SECONDS,
+)
 from scd_server.store.listing import Order
+from scd_server.streams.feeding import check_cells
 
 _LONGEST_TIME = 25  # characters that come before the name in a page's `next`
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -52,11 +61,26 @@ def _bulk(column: object, _check_each_entry: object) -> object:
     return column
 
 
+def _bulk_states(states: object, check_each_entry: object) -> object:
+    for column in states.values() if isinstance(states, dict) else [states]:
+        _bulk(column, check_each_entry)
+    if isinstance(states, list) and len(states) * MAX_DIMENSIONS > MAX_BODY_VALUES:
+        first = next((step for step in states if step is not None), None)
+        if isinstance(first, dict):
+            first = list({name for step in states if isinstance(step, dict) for name in step})
+        check_cells(len(states), len(first) if isinstance(first, list) else 1)
+    return states
+
+
 Text = Annotated[str, Field(max_length=MAX_NAME_LENGTH), BeforeValidator(lambda text: checked_text(text))]
 Count = Annotated[int, Field(strict=True, ge=0, le=MAX_COUNT), BeforeValidator(_whole)]
 Vector = Annotated[list[float], Field(min_length=1, max_length=MAX_DIMENSIONS)]
 Value = float | Annotated[str, Field(max_length=MAX_SYMBOL_LENGTH)] | Vector
 Values = Annotated[list[Value], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
+Readings = Annotated[list[float | None], Field(min_length=1, max_length=MAX_DIMENSIONS)]
+Cell = float | Annotated[str, Field(max_length=MAX_SYMBOL_LENGTH)] | bool | None
+States = Annotated[dict[str, list[Cell]] | list[Cell | Readings | dict[str, Cell]], WrapValidator(_bulk_states)]
+Times = Annotated[list[float | str | None], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
 Numbers = Annotated[list[float], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
 Flags = Annotated[list[bool], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
 Trials = Annotated[list[int | None], Field(max_length=MAX_BATCH_STEPS), WrapValidator(_bulk)]
@@ -82,7 +106,7 @@ class Body(BaseModel):
 
 
 class Columns(Body):
-    states: Values | None = Field(None, description="Alone, a sensor series")
+    states: States | None = Field(None, description="Alone, a series: it may be a table by name, with null for a gap")
     actions: Values | None = Field(None, description="Alone, a sequence of symbols")
     next_states: Values | None = Field(None, description="With states and actions, the world's response")
     rewards: Numbers | None = Field(None, description="Optional with next_states")
@@ -90,6 +114,7 @@ class Columns(Body):
     truncated: Flags | None = Field(None, description="A time limit ended the episode")
     probing: Flags | None = Field(None, description="The agent is trying a stored policy")
     trials: Trials | None = Field(None, description="The stored context whose policy chose the step, or null")
+    times: Times | None = Field(None, description="Unix seconds or ISO 8601 text")
 
     def batch(self) -> Batch:
         return Batch.parse({name: getattr(self, name) for name in self.model_fields_set & _COLUMNS})
@@ -131,6 +156,17 @@ class Sequence(GivenSettings, Columns):
 
 class Identity(BaseModel):
     stream_id: int | None = Field(None, ge=0, le=MAX_COUNT, description=_STREAM_ID)
+
+
+class Range(Identity):
+    start: int = Field(0, ge=0, le=MAX_COUNT, description="The first step")
+    stop: int | None = Field(None, ge=0, le=MAX_COUNT, description="The step after the last; left out, the end")
+
+
+class TraceRange(Range):
+    model_config = ConfigDict(extra="forbid")
+    stride: int | None = Field(None, ge=1, le=2**53, description="Steps in a bin; left out, a thousandth of the range")
+    channel: list[str] = Field([], max_length=MAX_TRACE_CHANNELS, description="Left out, the first ones")
 
 
 class Paging(BaseModel):

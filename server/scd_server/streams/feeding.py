@@ -3,10 +3,11 @@
 from contextlib import nullcontext
 from time import perf_counter
 
-from scd import InvalidInput, Report
+from scd import InvalidInput, LimitExceeded, Report
 from scd.detector import Detector
 from scd.steps import Batch
 from scd.steps.layout import Layout
+from scd_server.limits import MAX_BODY_VALUES
 from scd_server.streams.shares import Share
 
 WHOLE_BYTES = 2**15
@@ -18,7 +19,9 @@ def feed(detector: Detector, batch: Batch, share: Share) -> Report:
     """As `detector.feed`, save that a failure may leave part of the batch taken."""
     if share.body_bytes <= WHOLE_BYTES or not len(batch):
         return detector.feed(batch)
-    (detector.layout or Layout.of(batch, detector.settings.kind)).conform(batch)  # refuses before any work
+    layout = detector.layout or Layout.of(batch, detector.settings.kind)
+    check_cells(len(batch), layout.state_width if layout.is_series else 1)
+    layout.conform(batch)  # refuses before any work
     # Tables grow by doubling, which a single step may set off.
     doubled, began = 2 * detector.nbytes, perf_counter()
     start, size, events = 0, max(1, len(batch) * WHOLE_BYTES // share.body_bytes), []
@@ -35,6 +38,14 @@ def feed(detector: Detector, batch: Batch, share: Share) -> Report:
     if events:
         report.verdict, report.events = events[-1].verdict, events
     return report
+
+
+def check_cells(steps: int, channels: int) -> None:
+    """A gap takes as much memory as a reading, though a body need not spell it out."""
+    if steps * channels > MAX_BODY_VALUES:
+        raise LimitExceeded(
+            f"{steps:,} steps of {channels} channels are over the limit of {MAX_BODY_VALUES:,} values", "states"
+        )
 
 
 def _feed_slice(detector: Detector, batch: Batch, start: int, size: int) -> Report:

@@ -24,6 +24,7 @@ from scd_server.streams.group_commit import GroupCommit
 from scd_server.streams.live import LiveStream, Submission
 from scd_server.streams.replay import settings_of
 from scd_server.streams.shares import Capacity, Share
+from scd_server.streams.trace import Trace, trace
 
 log = logging.getLogger("scd")
 Result = TypeVar("Result")
@@ -39,6 +40,7 @@ class StreamService:
         self._capacity = Capacity(memory_bytes)
         # Work that may be long has threads of its own, and leaves anyio's to what is always short.
         self._stream_threads, self._detect_threads = anyio.CapacityLimiter(_THREADS), anyio.CapacityLimiter(_THREADS)
+        self._trace_threads = anyio.CapacityLimiter(2)
         self._group = GroupCommit(self._appender, self._stream_threads)
 
     def share(self) -> Share:
@@ -62,6 +64,16 @@ class StreamService:
         async with self._cache.borrow(name) as stream:
             with self.share() as share:
                 return await anyio.to_thread.run_sync(persist, attempt, limiter=self._stream_threads)
+
+    async def trace(
+        self, name: str, start: int, stop: int | None, stride: int | None, channels: list[str], stream_id: int | None
+    ) -> Trace:
+        """From the stored steps alone, so that it holds up no writer."""
+
+        def attempt() -> Trace:
+            return trace(self._store, self.find(name, stream_id), start, stop, stride, channels)
+
+        return await anyio.to_thread.run_sync(persist, attempt, limiter=self._trace_threads)
 
     async def delete(self, name: str) -> None:
         async with self._cache.borrow(name) as stream:
