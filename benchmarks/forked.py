@@ -12,7 +12,7 @@ _forks.set_forkserver_preload(["benchmarks.fault_streams", "scd_server.serve", "
 
 class ForkedServer:
     def __init__(self, db):
-        self._db, self._port = str(db), free_port()
+        self.db, self._port = str(db), free_port()
         self.url = f"http://127.0.0.1:{self._port}"
 
     def __enter__(self):
@@ -23,7 +23,7 @@ class ForkedServer:
         self.kill()
 
     def start(self):
-        self._process = _forks.Process(target=serve, args=["127.0.0.1", self._port, self._db, None, None, 384, "error"])
+        self._process = _forks.Process(target=serve, args=["127.0.0.1", self._port, self.db, None, None, 384, "error"])
         self._process.start()
         while not is_listening(self._port):
             assert self._process.is_alive(), "the server did not start"
