@@ -73,6 +73,7 @@ def test_the_pages_work_with_nothing_from_elsewhere(proxy_url):
         with page.expect_response(lambda reply: "browser/scores" in reply.url) as reply:
             page.get_by_text("in//a/browser").first.click()
         assert reply.value.ok
+        playwright.expect(page.locator(".lane .name")).to_have_text(["action", "Change score"], timeout=60_000)
 
     assert [url for url in asked if not url.startswith((proxy_url, "data:"))] == []
 

@@ -1,96 +1,65 @@
 // Keeps the page in step with the server.
 
 import * as api from "./api.js";
-import { byId, setText } from "./dom.js";
-import { link, showStream, showStreams } from "./views.js";
+import * as contact from "./contact.js";
+import { byId } from "./dom.js";
+import { readLink, replaceLink } from "./link.js";
+import { StreamPage } from "./stream.js";
+import { StreamList } from "./streams.js";
 
 const POLL_MS = 1000;
-const STREAMS_A_PAGE = 100;
-const EVENTS_A_PAGE = 30;
 
-let streamsShown = STREAMS_A_PAGE;
-let eventsShown = EVENTS_A_PAGE;
-let current = null; // all that is known of the chosen stream
+const list = new StreamList(refresh);
+const page = new StreamPage();
+let screen = null;
 let round = 0; // an answer that comes after a newer round began is dropped
 let timer;
 
 async function refresh() {
   clearTimeout(timer);
-  const mine = ++round;
+  const [mine, query, wasLive] = [++round, list.query, contact.isLive()];
   try {
-    const filter = byId("filter").value;
-    const listing = await api.streams(filter, streamsShown);
-    const name = new URLSearchParams(location.hash.slice(1)).get("stream") || listing.streams[0]?.name;
-    const stream = name === undefined ? null : await load(name);
+    const [listing, news] = await Promise.all([api.streams(query), page.fetch(wasLive)]);
     if (mine !== round) return;
-    display(listing, filter, name, stream);
-    setStatus("live", "Live");
+    contact.noteAnswer();
+    list.take(query, listing);
+    page.take(news);
+    screen = listing.streams.length || query.search ? "workspace" : "empty";
+    // A phone has room for the list or for a stream, and begins with the list.
+    if (page.name === null && listing.streams.length && !matchMedia("(max-width: 800px)").matches) {
+      replaceLink(listing.streams[0].name);
+      return followLink();
+    }
   } catch (error) {
     if (mine !== round) return;
     if (error.status === 401) return askForToken();
-    setStatus("lost", error instanceof api.Refusal ? error.message : "No answer from the server. Retrying");
+    // A 404 is a stream that went between two requests, and the next round will say so.
+    if (error.status !== 404) contact.noteTrouble(error instanceof api.Refusal ? `The server says: ${error.message}` : "");
   }
   if (!document.hidden) timer = setTimeout(refresh, POLL_MS);
+  display();
 }
 
-/** Fetches only what has changed. Null if there is no such stream. */
-async function load(name) {
-  try {
-    const info = await api.stream(name);
-    const isSame = current?.info.name === name && current.info.id === info.id && current.info.steps <= info.steps;
-    const known = isSame ? current : null;
-    if (known?.info.steps === info.steps) return known;
-    const before = known?.events ?? [];
-    const after = before.at(-1)?.id ?? 0;
-    const [events, contexts, curve] = await Promise.all([
-      info.events > after ? api.events(name, after) : [],
-      api.contexts(name),
-      api.scores(name),
-    ]);
-    // The stream may have moved on between these requests.
-    const cut = curve.steps.filter((step) => step < info.steps);
-    return {
-      info,
-      contexts,
-      events: before.concat(events.filter((event) => event.id <= info.events)),
-      curve: { steps: cut, scores: curve.scores.slice(0, cut.length) },
-    };
-  } catch (error) {
-    if ([404, 413, 422].includes(error.status)) return null;
-    throw error;
-  }
+function display() {
+  for (const id of ["sign-in", "empty", "workspace"]) byId(id).hidden = id !== screen;
+  byId("workspace").classList.toggle("chosen", page.name !== null);
+  byId("token-hint").hidden = !api.hasToken();
+  contact.showContact(screen === "sign-in");
+  list.show(page.name);
+  page.show();
 }
 
-function display(listing, filter, name, stream) {
-  reveal(listing.streams.length || filter ? "workspace" : "empty");
-  showStreams(listing, name);
-  byId("stream").hidden = stream === null;
-  byId("missing").hidden = stream !== null || name === undefined;
-  setText(byId("missing"), `There is no stream named "${name}".`);
-  document.title = stream ? `${name} · SCD` : "SCD";
-  const isNews = stream !== current;
-  current = stream;
-  if (stream) history.replaceState(null, "", link(name));
-  if (isNews) redraw();
-}
-
-function redraw() {
-  if (current) showStream(current, eventsShown);
-}
-
-function reveal(chosen) {
-  for (const id of ["sign-in", "empty", "workspace"]) byId(id).hidden = id !== chosen;
-}
-
-function setStatus(state, text) {
-  byId("status").className = state;
-  setText(byId("status"), text);
+function followLink() {
+  const { name, range } = readLink();
+  page.choose(name, range);
+  display();
+  refresh();
 }
 
 function askForToken() {
-  current = null;
-  reveal("sign-in");
-  setStatus("", "Locked");
+  screen = "sign-in";
+  contact.noteTrouble("");
+  display();
   byId("refused").hidden = !api.hasToken();
   byId("token").focus();
 }
@@ -101,20 +70,12 @@ byId("sign-in").addEventListener("submit", (event) => {
   byId("token").value = "";
   refresh();
 });
-byId("more-streams").addEventListener("click", () => {
-  streamsShown += STREAMS_A_PAGE;
+addEventListener("hashchange", followLink);
+document.addEventListener("visibilitychange", () => {
+  display();
   refresh();
 });
-byId("more-events").addEventListener("click", () => {
-  eventsShown *= 3;
-  redraw();
-});
-addEventListener("hashchange", () => {
-  eventsShown = EVENTS_A_PAGE;
-  refresh();
-});
-byId("filter").addEventListener("input", refresh);
-document.addEventListener("visibilitychange", refresh);
-new ResizeObserver(redraw).observe(byId("chart"));
+// A server that hangs gives no failure to wait for.
+setInterval(() => contact.isLive() || document.hidden || display(), POLL_MS / 2);
 for (const place of document.querySelectorAll(".address")) place.textContent = api.address;
-refresh();
+followLink();
