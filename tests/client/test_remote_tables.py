@@ -1,8 +1,10 @@
 """Tables and times give the same events on a server as embedded."""
 
 import asyncio
+import json
 import uuid
 from datetime import datetime
+from functools import partial
 
 import httpx
 import pytest
@@ -37,10 +39,25 @@ def test_a_data_frame_sent_in_pieces(client, library, monkeypatch):
     columns = {"states": frame(PLANT["states"]), "times": times}
     stream, local = client.stream(uuid.uuid4().hex), Detector()
 
-    assert stream.update_many(**columns) == local.update_many(**columns) == client.detect(**columns)
+    async def awaited():
+        async with AsyncClient(client.url) as other:
+            return [await other.stream(uuid.uuid4().hex).update_many(**columns), await other.detect(**columns)]
+
+    reports = [stream.update_many(**columns), client.detect(**columns), *asyncio.run(awaited())]
+
+    assert reports == [local.update_many(**columns)] * 4
     assert [event.at for event in local.events()] == [event.at for event in embedded(**PLANT).events]
     assert stream.layout == client.stream(stream.name).layout == local.layout
     assert stream.scores(590, 620) == local.scores(590, 620)
+
+
+def test_a_data_frames_own_json_is_a_table(server_url):
+    frame = pytest.importorskip("pandas").DataFrame(PLANT["states"])
+    post = partial(httpx.post, headers={"Content-Type": "application/json"}, timeout=120, trust_env=False)
+
+    for table in (frame.to_json(orient="records"), json.dumps(frame.to_dict("list"))):  # gaps as null, and as NaN
+        reply = post(f"{server_url}/v1/detect", content=f'{{"states": {table}}}')
+        assert reply.json()["events"] == embedded(states=frame).to_dict()["events"]
 
 
 def test_single_steps_by_name_in_any_order(client, server_url):
