@@ -25,6 +25,11 @@ class Curve:
     So they only ever merge, and what is kept does not depend on when it was sorted.
     """
 
+    steps: int
+    _peaks: NDArray[np.float32]
+    _starts: NDArray[np.int64]
+    _alarms: NDArray[np.int64]
+
     def __init__(self) -> None:
         self.__setstate__({"peaks": np.zeros(0, np.float32), "stride": 1, "steps": 0})
 
@@ -77,10 +82,10 @@ class Curve:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Earlier releases kept cells of one width, `stride`."""
-        self._peaks: NDArray[np.float32] = np.array(state["peaks"], np.float32)
+        self._peaks = np.array(state["peaks"], np.float32)
         widths = state["widths"] if "widths" in state else np.full(len(self._peaks), state["stride"])
-        self._starts: NDArray[np.int64] = np.cumsum(widths, dtype=np.int64) - widths
-        self._alarms: NDArray[np.int64] = np.array(state.get("alarms", []), np.int64)
+        self._starts = np.cumsum(widths, dtype=np.int64) - widths
+        self._alarms = np.array(state.get("alarms", []), np.int64)
         self.steps = self._sorted_steps = int(state.get("steps", widths.sum()))
         self._unsorted: list[NDArray[np.float32]] = []
 
