@@ -10,6 +10,7 @@ from scd.evidence.samples import Sample
 from scd.evidence.weighing import weighed
 from scd.models.base import Difference, Evidence, Model, Past
 from scd.saving.snapshot import kept
+from scd.verdicts import Effect
 
 _LAG = 64  # the latest steps teach no fit, since a change among them may not have shown yet
 _SUSPICIOUS = 0.35  # the score from which no step of the excursion under way does
@@ -68,12 +69,15 @@ class Contexts:
         stored.steps -= stop - start
         self.model.study(context, self.stored, start)
 
-    def study_active(self) -> None:
+    def study_active(self) -> bool:
+        """Returns whether the model has come to see all contexts anew."""
         log, steps = self.log, self.stored[self.active].steps
         lag = min(_LAG, steps // 4)
         if log.now > log.first and log.rows[log.now - 1 - log.first, SCORE] > _SUSPICIOUS:
             lag = max(lag, min(self.record.loudest().lasted, steps // 2))
+        is_anew = self.model.rethink(self.stored, log.now - lag)
         self.due = log.now + self.model.study(self.active, self.stored, log.now - lag)
+        return is_anew
 
     def create(self, context: int, previous: int, base: int | None, difference: Difference) -> None:
         """If the context is stored already, it starts again, with the record that it has."""
@@ -122,6 +126,10 @@ class Contexts:
     def weigh(self, context: int, start: int, stop: int) -> Evidence:
         log = self.log
         return self.weigh_rows(context, log.rows, start - log.first, stop - log.first)
+
+    def effects(self, context: int, start: int, stop: int) -> list[Effect]:
+        log = self.log
+        return self.model.effects(context, self.stored[context], log.rows, start - log.first, stop - log.first)
 
     def weigh_rows(self, context: int, rows: Floats, start: int, stop: int) -> Evidence:
         return weighed(self.model.replay(context, rows, start, stop), self.stored[context].record, self.record)

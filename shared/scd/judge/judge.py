@@ -52,8 +52,9 @@ class Judge:
             self._hear(start)
         if self._chain and now >= self._review_at:
             self._review(self._chain)
-        if now >= contexts.due:
-            contexts.study_active()
+        if now >= contexts.due and contexts.study_active() and (twins := self._merger.twins_anew(contexts.active)):
+            self._close()
+            self._merge(twins | {contexts.active})
         self.due = min(self._review_at, contexts.due)
 
     def _hear(self, start: int) -> None:
@@ -222,7 +223,7 @@ class Judge:
             retired = self._assign(chain, stop)
         final = self._is_final(chain, age) or stop < self.log.now
         if news or retired or chain.has_region_to_tell(age, contexts.model.settle, final=final):
-            self._tell(chain, retired)
+            self._tell(chain, stop, retired)
         self.since = chain.start
         if naming.verdict is Verdict.NO_CHANGE:
             contexts.rehearse(chain.start, 3 * chain.alarm - 2 * chain.start + BRIEF, _FALSE_CLIMBS)
@@ -265,7 +266,7 @@ class Judge:
         contexts.activate(context)
         return retired
 
-    def _tell(self, chain: Chain, retired: list[int]) -> None:
+    def _tell(self, chain: Chain, stop: int, retired: list[int]) -> None:
         verdict, base, difference = chain.naming[:3]
         chain.told = Event(
             len(self.events) + 1,
@@ -278,6 +279,7 @@ class Judge:
             difference.region,
             chain.told.id if chain.told else None,
             retired,
+            effects=[] if verdict is Verdict.NO_CHANGE else self.contexts.effects(chain.previous, chain.start, stop),
         )
         chain.regions_told, chain.region_age = chain.regions_told + 1 if difference.region else 0, 0
         self.events.append(chain.told)

@@ -79,6 +79,12 @@ class Merger:
         self.note_distinct(*pair)
         return False
 
+    def twins_anew(self, context: int) -> set[int]:
+        """Its younger twins, whatever told them apart before."""
+        stored, self._distinct = self._contexts.stored, {}
+        younger = [other for other in stored if stored[other].steps < stored[context].steps]
+        return {other for other in younger if self.are_twins(context, other)}
+
     def note_distinct(self, one: int, other: int) -> None:
         steps = sum(past.steps for context, past in self._contexts.stored.items() if context in (one, other))
         self._distinct[min(one, other), max(one, other)] = steps

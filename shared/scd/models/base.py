@@ -20,7 +20,7 @@ from scd.limits import MAX_CONTEXTS
 from scd.saving.snapshot import kept
 from scd.settings import Settings
 from scd.steps.encoding import Encoder
-from scd.verdicts import Region
+from scd.verdicts import Effect, Region
 
 NEVER = 2**62
 """A step that no stream reaches."""
@@ -135,6 +135,10 @@ class Model(ABC):
         """When a verdict on so many steps is worth another look."""
         return max(2 * age, age + 16)
 
+    def effects(self, context: int, past: Past, rows: Floats, start: int, stop: int) -> list[Effect]:
+        """How a run of steps differs from the context before it, output by output."""
+        return []
+
     def stale(self, region: Region, latest: Floats) -> Region:
         """The entries of `region` that have not been visited lately."""
         return []
@@ -155,6 +159,10 @@ class Model(ABC):
     @abstractmethod
     def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
         """Bring a context up to date with its steps before `until`. Returns how many more it then wants to have."""
+
+    def rethink(self, pasts: Mapping[int, Past], until: int) -> bool:
+        """Learn what holds in all contexts. Returns whether it sees them anew, so that some may prove to be one."""
+        return False
 
     @abstractmethod
     def drop(self, context: int, heir: int | None) -> None:

@@ -123,6 +123,10 @@ class FittedModel(Model, Generic[Fit]):
             self.study(context, pasts, NEVER)
             self._fits[context] = [fitted._replace(until=0) for fitted in self._fits[context]]
 
+    def outdate(self, context: int) -> None:
+        """Have a context fitted again when it is next studied, as if its fit rested on nothing."""
+        self._fits[context] = [fitted._replace(steps=0) for fitted in self._fits[context][-1:]]
+
     def _fewest(self, context: int) -> int:
         return self.fewest_with_kin if self._fits[context] or context in self._kin else self.fewest
 
@@ -138,8 +142,7 @@ class FittedModel(Model, Generic[Fit]):
         self._kin.pop(context, None)
         stay = self._stays.pop(context, None)
         if heir is not None:
-            # As if the fit rested on nothing, so that it is made again.
-            self._fits[heir] = [fitted._replace(steps=0) for fitted in self._fits[heir][-1:]]
+            self.outdate(heir)
             self._stays[heir] = max(stay or (0, 0), self._stays.get(heir, (0, 0)), key=lambda stay: stay[1])
 
     @property
