@@ -41,6 +41,11 @@ class Encoder:
         self.row_width = self.width + layout.is_series
         self._absent = [source for source, name in enumerate(DATA) if name not in layout.columns]
 
+    @property
+    def texts(self) -> list[int]:
+        """The channels of a table that hold text."""
+        return [self.layout.names.index(name) for name in self.layout.texts]
+
     def encode(self, batch: Batch) -> tuple[NDArray[Any], list[NDArray[Any]]]:
         """A batch's flags and columns, with a row for each step. Raises `InvalidInput`, and then changes nothing."""
         data = (batch := self.layout.conform(batch)).data()

@@ -1,7 +1,7 @@
 """Fits every channel of a series: a baseline, and an autoregression of what the baseline leaves.
 
-The baseline is a line; or, for a channel that wanders, the mean of its latest readings. Missing readings are NaN, and
-are left out of every sum.
+The baseline is a line; or, for a channel that wanders, the mean of its latest readings. Gaps are closed up first, so
+that a reading follows the channel's last.
 """
 
 import numpy as np
@@ -16,7 +16,12 @@ BASELINES = ((1, 1), (16, 1), (16, 4))
 LEAP_LAGS = (12, 24)
 BINS = 24
 
+UNKNOWN, NUMBERS, TEXT = range(3)
+"""The sorts of channel. The first has had too few readings for a fit."""
+
 CHANNEL = record(
+    ("sort", "i8"),
+    ("count", "i8"),  # of its readings
     ("level", "f8"),  # of the line, at `step`
     ("step", "f8"),
     ("slope", "f8"),
@@ -44,6 +49,7 @@ CHANNEL = record(
 )
 
 _TINY = 1e-300
+_FEWEST = 8  # readings of a channel with gaps
 _YOUNG = 150  # steps
 _SMOOTHEST = 0.92  # correlation of neighbouring readings. Higher would leave a smooth young context blind
 
@@ -86,13 +92,16 @@ CLIP = 3.0
 def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: int) -> Records:
     """`values` has a row for each channel. The more surely the stream `drifts`, the closer baselines follow it."""
     channels, ranks = np.zeros(len(values), CHANNEL), Ranks.of(values)
+    channels["sort"] = np.where(ranks.counts >= min(_FEWEST, len(steps)), NUMBERS, UNKNOWN)
+    order = np.argsort(values == values, axis=1, kind="stable")  # the gaps first
+    values, unbroken = np.take_along_axis(values, order, axis=1), _unbroken(steps, order)
     median, (low, high) = ranks.quantile(0.5), ranks.range()
     reach = (high - low) / 2
     left = np.clip(values - median[:, None], (low - reach - median)[:, None], (high + reach - median)[:, None])
     channels["smoothness"] = smoothness(left)
-    if kin is not None and len(steps) < _YOUNG:
-        channels["smoothness"] = np.maximum(channels["smoothness"], kin["smoothness"])
-    left, wanders = _detrend(left, steps, channels, kin, drifts > 0)
+    if kin is not None:
+        channels["smoothness"] = np.maximum(channels["smoothness"], kin["smoothness"] * (ranks.counts < _YOUNG))
+    left, wanders = _detrend(left, steps[order], channels, kin, drifts > 0)
     ranks = Ranks.of(left)
     middle, (low, high) = ranks.quantile(0.5), ranks.range()
     left -= middle[:, None]
@@ -100,11 +109,9 @@ def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: int
     spread = np.maximum(deviation(left), floor)
     channels["level"], channels["low"], channels["high"] = median + middle, low - middle - floor, high - middle + floor
 
-    # How many steps came straight before each.
-    unbroken = np.arange(len(steps)) - np.maximum.accumulate(np.arange(len(steps)) * (np.diff(steps, prepend=0) != 1))
     steady = left.copy()
     if wanders.any():
-        steady[wanders], averaged, stride = _unwander(left[wanders], unbroken, drifts)
+        steady[wanders], averaged, stride = _unwander(left[wanders], unbroken[wanders], drifts)
         channels["averaged"][wanders], channels["stride"][wanders] = averaged, stride
         leaps = Ranks.of(np.abs(left - lagged(left, LEAP_LAGS[-1], unbroken)))
         channels["leap"] = np.where(leaps.counts > LEAP_LAGS[-1], _LEAP * leaps.range()[1] + _FAR * floor, np.inf)
@@ -113,25 +120,31 @@ def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: int
     innovations -= channels["offset"][:, None]
     noise = deviation(innovations)
     if kin is not None:
-        share = _KIN_STEPS / (_KIN_STEPS + ranks.counts)
+        share = _KIN_STEPS / (_KIN_STEPS + ranks.counts) * (kin["sort"] == NUMBERS)
         noise = np.sqrt((1 - share) * noise**2 + share * np.minimum(kin["noise"], _KIN_NOISE * noise) ** 2)
     channels["noise"] = noise = np.maximum(noise, np.maximum(_RESOLUTION * spread, floor))
     margin = (high - low) * np.where(wanders, _WANDERING_MARGIN, _MARGIN)
     channels["margin"] = np.maximum(margin, _FAR * np.maximum(spread, noise))
 
-    read = (ranks.counts + 0.5) / (len(steps) + 1)
-    channels["log_noise"], channels["log_read"], channels["log_unread"] = np.log([noise, read, 1 - read])
+    channels["log_noise"] = np.log(noise)
     _tally(left, ranks.counts, channels)
     if len(values) > 1:
-        _pair(np.nan_to_num(np.clip(innovations / noise[:, None], -CLIP, CLIP)), channels)
+        np.put_along_axis(innovations, order, np.clip(innovations / noise[:, None], -CLIP, CLIP), axis=1)
+        _pair(innovations, channels)
     return channels
+
+
+def _unbroken(steps: Floats, order: Integers) -> Integers:
+    """How many of a channel's readings came before each, with no step of another context between."""
+    runs, places = np.cumsum(np.diff(steps, prepend=0) != 1)[order], np.arange(len(steps))
+    return np.asarray(places - np.maximum.accumulate(places * (np.diff(runs, prepend=-1) != 0), axis=1))
 
 
 def smoothness(values: Floats) -> Floats:
     """How many of each row's steps count as one, by how alike neighbours surely are."""
     centred = values - mean(values)[:, None]
     alike = mean(centred * lagged(centred, 1)) / (mean(centred**2) + _TINY)
-    return _memory(np.clip(alike - values.shape[1] ** -0.5, 0, _SMOOTHEST))
+    return _memory(np.clip(alike - np.maximum(np.count_nonzero(values == values, axis=1), 1) ** -0.5, 0, _SMOOTHEST))
 
 
 def _memory(alike: Floats) -> Floats:
@@ -143,7 +156,7 @@ def _detrend(
     values: Floats, steps: Floats, channels: Records, kin: Records | None, drifts: bool
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """What each channel's slope leaves, and whether that wanders."""
-    counts, middle = np.count_nonzero(values == values, axis=1) + 1e-9, steps.mean()
+    counts, middle, last = np.count_nonzero(values == values, axis=1) + 1e-9, steps[0].mean(), steps.max()
     times = np.where(values == values, steps - middle, np.nan)
     centred_times, centred = times - mean(times)[:, None], values - mean(values)[:, None]
     span = mean(centred_times**2) + 1e-9
@@ -161,15 +174,17 @@ def _detrend(
     as_before = 0 if kin is None else np.where(np.abs(slope - kin["slope"]) * per_error < _SAME_TREND, kin["slope"], 0)
     slope = np.where(wanders, 0, np.where(certainty > np.minimum(_SURE_TREND, needed), slope, as_before))
     channels["slope"], channels["step"] = slope, middle
-    channels["horizon"] = np.where(certainty > _SURE_TREND, np.inf, steps[-1] - middle + 2 * len(steps))
+    channels["horizon"] = np.where(certainty > _SURE_TREND, np.inf, last - middle + 2 * steps.shape[1])
     return values - slope[:, None] * times, wanders
 
 
 def _persistence(centred: Floats, variance: Floats, counts: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     """How many steps count as one, by neighbours or by the means of blocks; and whether so many that it wanders."""
-    block = max(1, centred.shape[1] // _BLOCKS)
-    blocks = mean(centred[:, centred.shape[1] % block :].reshape(-1, block)).reshape(len(centred), -1)
-    kept = mean(blocks * blocks) / variance
+    block = np.maximum(1, counts.astype(int) // _BLOCKS)
+    ages = block[:, None] * np.arange(2 * _BLOCKS)
+    totals = np.pad(np.where(centred == centred, centred, 0)[:, ::-1].cumsum(axis=1), [(0, 0), (1, 0)])
+    edges = np.where(ages < counts[:, None], np.take_along_axis(totals, np.minimum(ages, centred.shape[1]), 1), np.nan)
+    kept = mean((np.diff(edges) / block[:, None]) ** 2) / variance
     alike = np.clip(mean(centred * lagged(centred, 1)) / variance, 0, 0.99)
     memory = np.maximum(_memory(alike), (kept * block - 1) / (1 - np.minimum(kept, 0.9)))
     is_slow = (kept > _WANDERING + _BY_CHANCE / block) | (memory > counts / _FEWEST_SWINGS)
@@ -221,11 +236,12 @@ def _tally(values: Floats, counts: Integers, channels: Records) -> None:
 
 
 def _pair(innovations: Floats, channels: Records) -> None:
-    products = innovations @ innovations.T
-    sizes = np.sqrt(products.diagonal()) + 1e-9
-    correlations = products / np.outer(sizes, sizes)
+    is_read = (innovations == innovations).astype(float)
+    innovations, shared = np.where(is_read, innovations, 0), is_read @ is_read.T
+    sizes = np.sqrt(innovations**2 @ is_read.T) + 1e-9  # over the steps that the other has too
+    correlations = innovations @ innovations.T / (sizes * sizes.T)
+    correlations[correlations**2 <= _LEAST_SHARED + _SHARED_BY_CHANCE / np.maximum(shared, 1)] = 0
     np.fill_diagonal(correlations, 0)
     channels["partner"] = partners = np.abs(correlations).argmax(axis=1)
     strongest = correlations[np.arange(len(channels)), partners]
-    is_related = strongest**2 > _LEAST_SHARED + _SHARED_BY_CHANCE / innovations.shape[1]
-    channels["correlation"] = np.where(is_related, strongest.clip(-_MOST_ALIKE, _MOST_ALIKE), 0)
+    channels["correlation"] = strongest.clip(-_MOST_ALIKE, _MOST_ALIKE)

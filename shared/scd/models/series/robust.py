@@ -31,11 +31,11 @@ class Ranks(NamedTuple):
 
 
 def lagged(values: Floats, lag: int, unbroken: Integers | None = None) -> Floats:
-    """`unbroken` says how many steps came straight before each."""
+    """`unbroken` says how many readings came straight before each."""
     earlier = np.full_like(values, np.nan)
     earlier[:, lag:] = values[:, : max(0, values.shape[1] - lag)]
     if unbroken is not None:
-        earlier[:, unbroken < lag] = np.nan
+        earlier[unbroken < lag] = np.nan
     return earlier
 
 

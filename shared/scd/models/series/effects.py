@@ -1,0 +1,123 @@
+"""Says in a channel's own units how it changed."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scd.arrays import Floats
+from scd.evidence.log import DATA, STEP
+from scd.models.series.features import ALONE, FAR, GROWTH, LEVEL, MISSING, RARITY, SHRINKING, STUCK
+from scd.models.series.predictor import Predictor, adjusted, numbers_in
+from scd.models.series.robust import Ranks
+from scd.steps.encoding import Encoder
+from scd.steps.vocabulary import UNLISTED
+from scd.verdicts import Effect
+
+_TELLING = 0.4  # of a channel's strongest evidence, from which a plainer kind of change is named in its place
+_OTHER_SPREAD = 1.25  # the least ratio
+_RAMP_LEAD = 0.9  # of what a step leaves unexplained, that a ramp may leave
+_RECENT = 8  # readings that say where a wandering channel was
+
+
+class Change(NamedTuple):
+    """The rows of a context, and those that followed it."""
+
+    fit: Predictor
+    before: Floats
+    after: Floats
+    numbers: tuple[Floats, Floats]
+    """Of each, without what the calendar explains."""
+    encoder: Encoder
+
+    @classmethod
+    def of(cls, fit: Predictor, before: Floats, after: Floats, encoder: Encoder) -> "Change":
+        was, now = (numbers_in(adjusted(fit.calendar, rows, scaled=False), encoder.texts) for rows in (before, after))
+        return cls(fit, before, after, (was, now), encoder)
+
+    def effect(self, channel: int, nats: Floats, of_shapes: float) -> Effect:
+        """`nats` has the evidence of each of the channel's features."""
+        kind, before, after, *further = self._measure(channel, nats, max(nats[:ALONE].max(), of_shapes))
+        numbers = {"before": _plain(before), "after": _plain(after)}
+        return {"output": self.encoder.layout.outputs[channel], "kind": kind} | numbers | dict(further)
+
+    def _measure(self, channel: int, nats: Floats, alone: float) -> tuple[Any, ...]:
+        raw = [rows[:, DATA + channel] for rows in (self.before, self.after)]
+        if nats[MISSING] >= alone or any(np.isnan(readings).all() for readings in raw):
+            return "missing", *(np.isnan(readings).mean() for readings in raw)
+        if channel in self.encoder.texts:
+            return self._shares(*(codes[codes == codes] for codes in raw))
+        if alone < _TELLING * nats.max():
+            return self._relation(channel)
+        steps, before = _read(self.before, self.numbers[0][:, channel])
+        later_steps, after = _read(self.after, self.numbers[1][:, channel])
+        if not (len(before) and len(after)):
+            return "level", *map(np.nanmean, raw)
+        tells, fit = nats >= min(alone, _TELLING * alone), self.fit.channels[channel]
+        slope = _slope(steps, before) if fit["averaged"] else fit["slope"]
+        if tells[[LEVEL, FAR]].any():
+            near = slice(-_RECENT if fit["averaged"] else 0, None)
+            start = np.mean(before[near] + slope * (later_steps[0] - steps[near]))
+            ages = later_steps - later_steps[0]
+            if len(after) >= _RECENT and _is_ramp(ages + 1, after - start - slope * ages):
+                return "trend", slope, _slope(later_steps, after)
+            # With a calendar, the level before is the one that these hours would have had.
+            level = _tame(raw[1][raw[1] == raw[1]]).mean()
+            return "level", level - (after.mean() - start), level
+        spreads = np.std(before - slope * steps), np.std(after - slope * later_steps)
+        if tells[[GROWTH, SHRINKING, STUCK, RARITY]].any() and max(spreads) > _OTHER_SPREAD * min(spreads):
+            return "spread", *spreads
+        return "shape", *(_correlation(readings[:-1], readings[1:]) for readings in (before, after))
+
+    def _shares(self, before: Floats, after: Floats) -> tuple[Any, ...]:
+        """Of two values that moved as far, the one that grew."""
+        codes, places = np.unique(np.concatenate([before, after]), return_inverse=True)
+        was, now = (np.bincount(part, minlength=len(codes)) / len(part) for part in np.split(places, [len(before)]))
+        moved = np.lexsort([now > was, np.abs(now - was).round(9)])[-1]
+        value = None if codes[moved] == UNLISTED else self.encoder.vocabulary.plain(int(codes[moved]))
+        return "shares", was[moved], now[moved], ("value", value)
+
+    def _relation(self, channel: int) -> tuple[Any, ...]:
+        was, now = (
+            np.array([_correlation(numbers[:, channel], other) for other in numbers.T]) for numbers in self.numbers
+        )
+        # A short run's correlations are noisy, so the channel that the fit relied on comes first.
+        fit, moves = self.fit.channels[channel], np.nan_to_num(np.abs(now - was))
+        moves[channel] = -1
+        other = int(fit["partner"] if fit["correlation"] else moves.argmax())
+        return "relation", was[other], now[other], ("with", self.encoder.layout.outputs[other])
+
+
+def _plain(number: float) -> float | None:
+    return float(number) if math.isfinite(number) else None
+
+
+def _read(rows: Floats, readings: Floats) -> tuple[Floats, Floats]:
+    return rows[readings == readings, STEP], _tame(readings[readings == readings])
+
+
+def _tame(readings: Floats) -> Floats:
+    if not len(readings):
+        return readings
+    (low,), (high,) = Ranks.of(readings[None]).range()
+    return np.asarray(readings.clip(2 * low - high, 2 * high - low))
+
+
+def _slope(steps: Floats, readings: Floats) -> float:
+    times = steps - steps.mean()
+    return float((times * (readings - readings.mean())).sum() / max((times * times).sum(), 1e-9))
+
+
+def _is_ramp(ages: Floats, distances: Floats) -> bool:
+    """Whether distances from the old line grow with their age, sooner than lie at one level."""
+    ramp = ages * (ages * distances).sum() / (ages * ages).sum()
+    return bool(np.mean((distances - ramp) ** 2) < _RAMP_LEAD * np.var(distances))
+
+
+def _correlation(one: Floats, other: Floats) -> float:
+    both = (one == one) & (other == other)
+    if not both.any():
+        return math.nan
+    one, other = one[both] - one[both].mean(), other[both] - other[both].mean()
+    size = math.sqrt((one * one).sum()) * math.sqrt((other * other).sum())
+    return float((one * other).sum() / size) if size else math.nan
