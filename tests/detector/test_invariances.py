@@ -85,7 +85,7 @@ def test_a_model_is_freed_with_its_detector_and_not_at_some_later_collection(kin
 
 
 def without_regions(events):
-    return [(replace(event, region=[]), len(event.region)) for event in events]
+    return [(replace(event, region=[], effects=[]), len(event.region), len(event.effects)) for event in events]
 
 
 @pytest.mark.parametrize("kind", DISCRETE)

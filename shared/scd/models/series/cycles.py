@@ -17,6 +17,7 @@ WEEK = 7
 _LEAST_SHARE = 0.05  # of a column's variance, that a cycle has to explain
 _SURE = 2.0  # standard errors beyond the largest that chance gives in a band
 _FEW = 6.0  # differences, from which a band's noise is so unsure that the bar doubles
+_SLIPPING = 2.2  # times the variance of differences. A slipping wave has 4, and a wandering cycle 2 at most
 _ODD = 3.0  # deviations, at which a day's coefficient is clipped
 _MEDIAN_DIFFERENCE = 0.954  # of two standard normal numbers
 
@@ -34,7 +35,10 @@ def cycles_in(cells: Floats, days: Integers) -> Cycles:
     flat -= _weeks_level(flat.mean(axis=1), days)[:, None]
     if len(hinted := np.flatnonzero(_hints_at_cycle(flat, days))):
         expected[..., hinted] = _daily_and_weekly(flat[..., hinted], days)
-    return Cycles(expected, expected.any(axis=(0, 1)))
+        sizes = (flat**2).sum(axis=1)
+        explained = (sizes - ((flat - expected[: len(days)]) ** 2).sum(axis=1)).mean(axis=0)
+        expected *= explained > _LEAST_SHARE * np.median(sizes, axis=0)
+    return Cycles(expected, np.asarray(expected.any(axis=(0, 1))))
 
 
 def filled(cells: Floats) -> Floats:
@@ -79,7 +83,7 @@ def _hints_at_cycle(cells: Floats, days: Integers) -> NDArray[np.bool_]:
         alike = 2 * products > (_LEAST_SHARE + cells.shape[1] ** -0.5) * (sizes[earlier] + sizes[later])
         hinted |= 2 * alike.sum(axis=0) > len(earlier)
         hinted |= products.sum(axis=0) > _LEAST_SHARE * (1 + _FEW / len(days)) * sizes.sum(axis=0) * (len(earlier) > 0)
-    return hinted & sizes.any(axis=0)
+    return np.asarray(hinted & sizes.any(axis=0))
 
 
 def _daily_and_weekly(cells: Floats, days: Integers) -> Floats:
@@ -87,14 +91,28 @@ def _daily_and_weekly(cells: Floats, days: Integers) -> Floats:
     expected, within_day = np.zeros((count + WEEK, *cells.shape[1:])), cells - cells.mean(axis=1, keepdims=True)
     bands = _bands(within_day)
     daily = _agreed(within_day, bands, _noises(bands, np.arange(count - 1), np.arange(1, count)))
+    daily *= _keeps_time(within_day, days, 1)
     expected[:count], expected[count:] = daily[:-1], daily[-1]
     left = cells - expected[:count]
     bands, (earlier, later) = _bands(left), _pairs(days, WEEK)
     noises = _noises(bands, earlier, later) if len(earlier) else []
+    weekly, odd_days = np.zeros_like(expected), 0
     for weekday in range(WEEK if noises else 0):
         if len(own := np.flatnonzero(weekdays == weekday)) > 1:
-            expected[[*own, count + weekday]] += _agreed(left[own], [band[own] for band in bands], noises)
-    return expected
+            weekly[[*own, count + weekday]] = _agreed(left[own], [band[own] for band in bands], noises)
+            odd_days += weekly[count + weekday].any(axis=0)
+    # Until a third week shows whether it slips, a cycle is the week's only if a few days alone are odd.
+    is_weekly = _keeps_time(cells, days, WEEK) if days[-1] - days[0] >= 2 * WEEK else odd_days <= WEEK // 2
+    return np.asarray(expected + weekly * is_weekly)
+
+
+def _keeps_time(cells: Floats, days: Integers, period: int) -> NDArray[np.bool_]:
+    """A wave of another period may nearly fit this one. But it slips: twice as far in two periods as in one."""
+    pairs = [_pairs(days, apart) for apart in (period, 2 * period)]
+    if not all(len(earlier) for earlier, _ in pairs):
+        return np.ones(cells.shape[2], bool)
+    near, far = (np.quantile(np.var(cells[later] - cells[earlier], axis=1), 0.25, axis=0) for earlier, later in pairs)
+    return np.asarray(far <= _SLIPPING * near)
 
 
 def _bands(cells: Floats) -> list[Floats]:

@@ -79,11 +79,11 @@ class Diary:
             if np.mean(np.add.reduceat(visits[:, used], starts, axis=1) > 0) >= _FILLED:
                 break
         cells = self.cells[whole[:, None], used]
-        totals, counts, lasts = cells[..., _TOTAL], cells[..., _COUNT], cells[:, starts, :-1, _LAST]
+        totals, counts, lasts = cells[..., _TOTAL], cells[..., _COUNT], cells[..., :-1, _LAST][:, starts]
         lasts[counts[:, starts, :-1] == 0] = np.nan
         if width > 1:
             totals, counts = (np.add.reduceat(part, starts, axis=1) for part in (totals, counts))
-        hours, counts = totals[..., -1].sum(axis=0) / counts[..., -1].sum(axis=0), counts.copy()
+        hours = totals[..., -1].sum(axis=0) / counts[..., -1].sum(axis=0)
         with np.errstate(invalid="ignore"):
             means, read = totals[..., :-1] / counts[..., :-1], counts[..., :-1] / counts[..., -1:]
         return Pages(self.days[whole], hours, means, lasts, 1 - read)

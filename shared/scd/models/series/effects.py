@@ -15,8 +15,11 @@ from scd.steps.vocabulary import UNLISTED
 from scd.verdicts import Effect
 
 _TELLING = 0.4  # of a channel's strongest evidence, from which a plainer kind of change is named in its place
+_APART = 1.5  # spreads between two levels. A stark step shows as growth first
 _OTHER_SPREAD = 1.25  # the least ratio
-_RAMP_LEAD = 0.9  # of what a step leaves unexplained, that a ramp may leave
+_RAMP_LEAD = 1.5  # nats by which a ramp must beat a step in a level channel, and a step a ramp in a sloping one
+_RAMP_STARTS = 9
+_TINY = 1e-300
 _RECENT = 8  # readings that say where a wandering channel was
 
 
@@ -55,16 +58,20 @@ class Change(NamedTuple):
             return "level", *map(np.nanmean, raw)
         tells, fit = nats >= min(alone, _TELLING * alone), self.fit.channels[channel]
         slope = _slope(steps, before) if fit["averaged"] else fit["slope"]
-        if tells[[LEVEL, FAR]].any():
-            near = slice(-_RECENT if fit["averaged"] else 0, None)
-            start = np.mean(before[near] + slope * (later_steps[0] - steps[near]))
-            ages = later_steps - later_steps[0]
-            if len(after) >= _RECENT and _is_ramp(ages + 1, after - start - slope * ages):
-                return "trend", slope, _slope(later_steps, after)
+        near, ages = slice(-_RECENT if fit["averaged"] else 0, None), later_steps - later_steps[0]
+        start = np.mean(before[near] + slope * (later_steps[0] - steps[near]))
+        moved = after - start - slope * ages
+        spreads = np.std(before - slope * (steps - steps[0])), np.std(moved)
+        if tells[[LEVEL, FAR]].any() or abs(moved.mean()) > _APART * max(spreads):
+            lead_in = slice(-max(len(after), _RECENT), None)
+            lead_ages = steps[lead_in] - later_steps[0]
+            distances = np.append(before[lead_in] - start - slope * lead_ages, moved)
+            ramp_lead, turn = _ramp(np.append(lead_ages, ages), distances)
+            if ramp_lead > (-_RAMP_LEAD if fit["slope"] else _RAMP_LEAD):
+                return "trend", slope, slope + turn
             # With a calendar, the level before is the one that these hours would have had.
             level = _tame(raw[1][raw[1] == raw[1]]).mean()
             return "level", level - (after.mean() - start), level
-        spreads = np.std(before - slope * steps), np.std(after - slope * later_steps)
         if tells[[GROWTH, SHRINKING, STUCK, RARITY]].any() and max(spreads) > _OTHER_SPREAD * min(spreads):
             return "spread", *spreads
         return "shape", *(_correlation(readings[:-1], readings[1:]) for readings in (before, after))
@@ -108,10 +115,17 @@ def _slope(steps: Floats, readings: Floats) -> float:
     return float((times * (readings - readings.mean())).sum() / max((times * times).sum(), 1e-9))
 
 
-def _is_ramp(ages: Floats, distances: Floats) -> bool:
-    """Whether distances from the old line grow with their age, sooner than lie at one level."""
-    ramp = ages * (ages * distances).sum() / (ages * ages).sum()
-    return bool(np.mean((distances - ramp) ** 2) < _RAMP_LEAD * np.var(distances))
+def _ramp(ages: Floats, distances: Floats) -> tuple[float, float]:
+    """The nats by which a ramp from the old line fits better than a step at age 0, and its slope.
+
+    A ramp is noticed late, so it may start earlier.
+    """
+    starts = np.linspace(ages[0], -1, _RAMP_STARTS)
+    shapes = np.vstack([ages >= 0, np.maximum(ages - starts[:, None], 0)])
+    sizes = (shapes * distances).sum(axis=1) / (shapes * shapes).sum(axis=1)
+    errors = ((distances - sizes[:, None] * shapes) ** 2).sum(axis=1) + _TINY
+    best = 1 + errors[1:].argmin()
+    return len(ages) / 2 * (math.log(errors[0]) - math.log(errors[best])), sizes[best]
 
 
 def _correlation(one: Floats, other: Floats) -> float:

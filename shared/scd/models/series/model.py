@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import numpy as np
 
-from scd.arrays import Floats, Integers, Singles
+from scd.arrays import Floats, Singles
 from scd.evidence.bank import LANES
 from scd.evidence.log import DATA, STEP
 from scd.evidence.record import Record, Signals
@@ -22,7 +21,6 @@ from scd.models.series.fit import NUMBERS
 from scd.models.series.predictor import Predictor, adjusted, features_each, numbers_in
 from scd.models.series.robust import mean
 from scd.models.series.scanner import LENGTH, Scanner, shape_difference
-from scd.saving.snapshot import kept
 from scd.settings import Settings
 from scd.steps.encoding import Encoder
 from scd.verdicts import Effect
@@ -51,15 +49,6 @@ _DECISIVE = 20.0  # standard errors of a score, beyond which the costly test of 
 _SHAPE_STEPS = 256  # with fewer of a stay's own, shapes are compared with earlier stays' too
 
 
-@kept
-class Scan(NamedTuple):
-    step: int
-    """From which it holds."""
-    nats: Floats
-    cuts: Integers
-    """These two have an entry for each channel."""
-
-
 class SeriesModel(FittedModel[Predictor]):
     memory = LENGTH
     fewest, fewest_with_kin = 15, 3
@@ -75,10 +64,6 @@ class SeriesModel(FittedModel[Predictor]):
         """The starts of new contexts that came in a row, each soon after the last and with no leap. That is drift."""
         self._rival: int | None = None
         self._scanner = Scanner(width)
-        self._scanned = 0
-        """The first step that the scanner has not had. It may be ahead of the record, after an alarm."""
-        self._scans: list[Scan] = []
-        """The latest."""
         self._diary = Diary(width)
         self._calendar: Calendar | None = None
         """Centred on the active context when the scanner began."""
@@ -121,7 +106,7 @@ class SeriesModel(FittedModel[Predictor]):
         """Lengthen the streak, begin another, or end it."""
         sides = [self._numbers(kin.calendar, rows).T for rows in (before[-_EDGE:], after[:_EDGE])]
         step, margin = int(after[0, STEP]), np.maximum(kin.channels["margin"], kin.channels["noise"])
-        is_read = np.logical_and(*(np.isfinite(side).any(axis=1) for side in sides))
+        is_read = np.isfinite(sides[0]).any(axis=1) & np.isfinite(sides[1]).any(axis=1)
         if (np.abs(mean(sides[1]) - mean(sides[0])) < _NO_LEAP * margin)[is_read].all():
             earlier = self._streak[-2 * _STREAK :] if kin.steps < LENGTH else []
             self._streak = [*(start for start in earlier if start < step), step]
@@ -136,7 +121,8 @@ class SeriesModel(FittedModel[Predictor]):
 
     def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
         wanted, diary = super().study(context, pasts, until), self._diary
-        return min(wanted, max(_SHORTEST_LOOK, diary.steps_a_day // _LOOKS_A_DAY)) if diary.timed else wanted
+        next_look = max(_SHORTEST_LOOK, diary.steps_a_day // _LOOKS_A_DAY, self._calendar_due - diary.timed)
+        return min(wanted, next_look) if diary.timed else wanted
 
     def rethink(self, pasts: Mapping[int, Past], until: int) -> bool:
         diary, earlier = self._diary, self._calendar
@@ -166,8 +152,7 @@ class SeriesModel(FittedModel[Predictor]):
         rows = past.sample.rows()[-LENGTH:]
         if self._calendar and len(rows):
             self._calendar = self._calendar.about(rows)
-        self._scanner.start(self._numbers(self._calendar, rows), int((rows[:, STEP] >= self.since(self.active)).sum()))
-        self._scanned, self._scans = int(rows[-1, STEP]) + 1 if len(rows) else 0, []
+        self._scanner.start(self._numbers(self._calendar, rows), rows[:, STEP], self.since(self.active))
 
     # Predict
 
@@ -183,12 +168,9 @@ class SeriesModel(FittedModel[Predictor]):
 
     def predict(self, rows: Floats, start: int, stop: int) -> Singles:
         signals, step = self._scores_and_bet(rows, start, stop), int(rows[start, STEP])
-        self._scanned = max(self._scanned, step)
-        if (ahead := self._scanned - step) < stop - start:
-            self._scan(self._numbers(self._calendar, rows[start + ahead : stop]), step)
-        scanned = signals[:, self._scan_columns]
-        for scan in self._scans:
-            scanned[max(scan.step - step, 0) :] = scan.nats
+        if (ahead := max(self._scanner.scanned - step, 0)) < stop - start:
+            self._scanner.take(self._numbers(self._calendar, rows[start + ahead : stop]), step + ahead)
+        self._scanner.tell(step, signals, len(_BETS))
         return signals
 
     def _scores_and_bet(self, rows: Floats, start: int, stop: int) -> Singles:
@@ -199,17 +181,10 @@ class SeriesModel(FittedModel[Predictor]):
         fit.score(rows, start, self._first_row(self.active, rows), signals, rival=rival)
         return signals
 
-    def _scan(self, readings: Floats, now: int) -> None:
-        self._scans = [scan for scan in self._scans[:-1] if scan.step > now - LENGTH // 8] + self._scans[-1:]
-        for after, nats, ages in zip(*self._scanner.take(readings), strict=True):
-            self._scans.append(Scan(self._scanned + after - 1, nats, self._scanned + after - ages))
-        self._scanned += len(readings)
-
     def onset(self, signal: int, rows: Floats, earliest: int, stop: int) -> int | None:
         if not 0 <= (channel := signal - self.signals.first_scan) < self._width:
             return None
-        latest = next(scan for scan in reversed(self._scans) if scan.step <= rows[stop - 1, STEP])
-        return int(latest.cuts[channel] - rows[0, STEP])
+        return self._scanner.cut(channel, int(rows[stop - 1, STEP])) - int(rows[0, STEP])
 
     # Compare
 
@@ -221,9 +196,9 @@ class SeriesModel(FittedModel[Predictor]):
         in_doubt = np.flatnonzero(np.abs(scores).max(axis=1) < _DECISIVE * (stop - start) ** 0.5)
         runs = self._rows_before(context, fit, rows, start), rows[start : min(stop, start + LENGTH)]
         earlier, later = (self._numbers(fit.calendar, run) for run in runs)
-        nats = shape_difference(earlier, later, in_doubt)
+        nats = [shape_difference(earlier[:, channel], later[:, channel]) for channel in in_doubt]
         replay.signals[-1, self.signals.first_scan + in_doubt] = nats
-        replay.fits[-1] -= nats.sum()
+        replay.fits[-1] -= sum(nats)
         return replay
 
     def _rows_before(self, context: int, fit: Predictor, rows: Floats, start: int) -> Floats:

@@ -80,8 +80,8 @@ class Predictor(NamedTuple):
         for channel, pair in codes.items():
             means[channel, TEXT_FEATURES], gains[channel, TEXT_FEATURES] = _text_scaling(unseen_features(*pair))
         tallies = {channel: Tally.of(*pair) for channel, pair in codes.items()}
-        means, gains = means.astype(np.float32).ravel(), gains.astype(np.float32).ravel()
-        return cls(channels, tallies, calendar, means, gains, len(rows), rows[-_KEPT_ROWS:].copy())
+        scaling = means.astype(np.float32).ravel(), gains.astype(np.float32).ravel()
+        return cls(channels, tallies, calendar, *scaling, len(rows), rows[-_KEPT_ROWS:].copy())
 
     def score(
         self,

@@ -1,11 +1,11 @@
-"""Runs the test of shapes over a context's latest readings, for each channel that has any."""
+"""Runs the test of shapes over a context's latest readings, for each channel that has any. Gaps are closed up."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from scd.arrays import Floats, Integers
+from scd.arrays import Floats, Integers, Singles, unsigned
 from scd.jit import direct, lean
 from scd.models.series import shapes
 from scd.models.series.shapes import NODE, Graph, link, shift, thinnest_cut
@@ -13,10 +13,11 @@ from scd.saving.snapshot import kept
 
 LENGTH = 2048
 EVERY = 2 * NODE
-"""Steps between scans."""
+"""Readings between scans."""
 LEAST_NODES = 4
 """On either side of a cut."""
 
+_HISTORY = 3 * 1024  # steps: those that can be judged, and those predicted ahead
 _SLIDE = 512  # readings dropped when the tape is full
 _LOOK_EVERY = 4 * EVERY  # whether a young channel has shapes
 _YOUTH = 200.0  # so few readings may be only one phase of a cycle
@@ -25,53 +26,71 @@ _NO_PULSES = 0.75  # mean size over standard deviation, which is 0.80 for Gaussi
 
 
 @kept
+class Tapes(NamedTuple):
+    """Each array has one entry a channel."""
+
+    readings: Floats
+    steps: Integers
+    sizes: Integers
+    opens: Integers
+    """The first reading at which a change may be placed."""
+    linked: Integers
+    """Nodes in its graph. Plain noise has no shapes, and is not linked."""
+    nats: Singles
+    cuts: Integers
+    """These two are of the scan that held at each step, modulo _HISTORY."""
+
+
+@kept
 class Scanner:
-    def __init__(self, channels: int, length: int = LENGTH) -> None:
-        self._tape, self._graph = np.zeros((channels, length)), shapes.empty_graph(channels, length)
-        self._linked = np.zeros(channels, np.int64)
-        """Nodes in each channel's graph. Plain noise has no shapes, and is not linked."""
-        self._cursor = np.zeros(2, np.int64)
-        """The readings on the tape, and the first at which a change may be placed."""
+    def __init__(self, channels: int) -> None:
+        self._graph = shapes.empty_graph(channels, LENGTH)
+        self._tapes = Tapes(
+            readings=np.zeros((channels, LENGTH)),
+            steps=np.zeros((channels, LENGTH), np.int64),
+            sizes=np.zeros(channels, np.int64),
+            opens=np.zeros(channels, np.int64),
+            linked=np.zeros(channels, np.int64),
+            nats=np.zeros((channels, _HISTORY), np.float32),
+            cuts=np.zeros((channels, _HISTORY), np.int64),
+        )
+        self.scanned = 0
+        """The first step that it has not had. That may be ahead of the record, after an alarm."""
 
     @property
     def nbytes(self) -> int:
-        return self._tape.nbytes + sum(array.nbytes for array in self._graph)
+        return sum(array.nbytes for array in (*self._tapes, *self._graph))
 
-    def start(self, readings: Floats, open_steps: int) -> None:
-        """Begin again from a context's readings. A change may be placed among the last `open_steps`, or later."""
-        size = min(len(readings), LENGTH - EVERY)
-        self._linked[:], self._cursor[:] = 0, (0, max(size - open_steps, 0) + NODE)
-        direct(_append)(self._tape, self._cursor, np.ascontiguousarray(readings[len(readings) - size :]))
+    def start(self, readings: Floats, steps: Floats, since: int) -> None:
+        """Begin again from a context's readings. A change may be placed after the step `since`."""
+        tapes, self.scanned = self._tapes, int(steps[-1]) + 1 if len(steps) else 0
+        tapes.linked[:] = tapes.nats[:] = 0
+        for channel, column in enumerate(readings.T):
+            read = np.flatnonzero(column == column)[EVERY - LENGTH :]
+            tapes.readings[channel, : len(read)], tapes.steps[channel, : len(read)] = column[read], steps[read]
+            tapes.sizes[channel], tapes.opens[channel] = len(read), np.count_nonzero(steps[read] < since) + NODE
 
-    def take(self, readings: Floats) -> tuple[Integers, Floats, Integers]:
-        """For each scan that falls due: after how many readings, each channel's nats, and the ages of their cuts."""
-        after = np.arange(-int(self._cursor[0]) % EVERY or EVERY, len(readings) + 1, EVERY)
-        nats, ages = np.zeros((len(after), len(self._tape))), np.zeros((len(after), len(self._tape)), np.int64)
-        readings, work = np.ascontiguousarray(readings), shapes.scratch_for(LENGTH)
-        direct(_take)(self._tape, self._graph, self._linked, self._cursor, readings, nats, ages, work)
-        return after, nats, ages
+    def take(self, readings: Floats, step: int) -> None:
+        """The readings from `step` on."""
+        direct(_take)(self._tapes, self._graph, np.ascontiguousarray(readings), step, shapes.scratch_for(LENGTH))
+        self.scanned = step + len(readings)
 
+    def tell(self, step: int, signals: Singles, column: int) -> None:
+        """Write each channel's nats from `step` on into the signals, from `column` on."""
+        direct(_tell)(self._tapes.nats, step, signals, column)
 
-def shape_difference(earlier: Floats, later: Floats, channels: NDArray[np.intp]) -> Floats:
-    """The nats by which two runs of readings differ in the shapes of these channels."""
-    earlier = earlier[len(earlier) % NODE :]
-    nats, cut, nodes = np.zeros(len(channels)), len(earlier) // NODE, (len(earlier) + len(later)) // NODE
-    if len(channels) and min(cut, nodes - cut) >= LEAST_NODES:
-        tape = np.zeros((len(channels), len(earlier) + len(later)))
-        direct(_append)(tape, np.zeros(2, np.int64), np.concatenate([earlier, later])[:, channels].copy())
-        direct(_cut_each)(tape, shapes.empty_graph(1, tape.shape[1]), cut, nats, shapes.scratch_for(tape.shape[1]))
-    return nats
+    def cut(self, channel: int, step: int) -> int:
+        """Where the scan that held at a step placed the change."""
+        return int(self._tapes.cuts[channel, step % _HISTORY])
 
 
-@lean
-def _append(tape: Floats, cursor: Integers, readings: Floats) -> None:
-    """A missing reading is taken to be the last one again."""
-    for step in range(len(readings)):
-        at = cursor[0] + step
-        for channel in range(len(tape)):
-            reading = readings[step, channel]
-            tape[channel, at] = reading if reading == reading else tape[channel, at - 1] if at else 0.0
-    cursor[0] += len(readings)
+def shape_difference(earlier: Floats, later: Floats) -> float:
+    """The nats by which two runs of one channel's readings differ in their shapes."""
+    earlier, later = earlier[earlier == earlier], later[later == later]
+    if min(cut := len(earlier) // NODE, len(later) // NODE) < LEAST_NODES:
+        return 0.0
+    tape = np.concatenate([earlier[len(earlier) % NODE :], later])
+    return direct(_cut_at)(tape, shapes.empty_graph(1, len(tape)), cut, shapes.scratch_for(len(tape)))
 
 
 @lean
@@ -91,48 +110,60 @@ def _has_shapes(values: Floats) -> bool:
 
 
 @lean
-def _cut_each(tape: Floats, graph: Graph, cut: int, nats: Floats, work: Floats) -> None:
-    nodes = tape.shape[1] // NODE
-    for channel in range(len(tape)):
-        if _has_shapes(tape[channel]):
-            for node in range(nodes):
-                link(graph, 0, tape[channel], node, work)
-            nats[channel] = thinnest_cut(graph, 0, nodes, cut - 1, cut + 1, work)[0]
+def _cut_at(tape: Floats, graph: Graph, cut: int, work: Floats) -> float:
+    if not _has_shapes(tape):
+        return 0.0
+    for node in range(len(tape) // NODE):
+        link(graph, 0, tape, node, work)
+    return thinnest_cut(graph, 0, len(tape) // NODE, cut - 1, cut + 1, work)[0]
 
 
 @lean
-def _take(
-    tape: Floats,
-    graph: Graph,
-    linked: Integers,
-    cursor: Integers,
-    readings: Floats,
-    nats: Floats,
-    ages: Integers,
-    work: Floats,
-) -> None:
-    taken = 0
-    for scan in range(len(nats)):
-        count = EVERY - cursor[0] % EVERY
-        _append(tape, cursor, readings[taken : taken + count])
-        taken, size, nodes = taken + count, cursor[0], cursor[0] // NODE
-        looks = size % (_LOOK_EVERY if size < _SLIDE else _SLIDE) == 0 or size - cursor[1] < _LOOK_EVERY
-        for channel in range(len(tape)):
-            values = tape[channel]
-            if _has_shapes(values[max(0, size - _SLIDE) : size]) if looks and not linked[channel] else linked[channel]:
-                for node in range(linked[channel], nodes):
-                    link(graph, channel, values, node, work)
-                first = max(-(-cursor[1] // NODE), LEAST_NODES)
-                found, cut = thinnest_cut(graph, channel, nodes, first, nodes - LEAST_NODES, work)
-                nats[scan, channel], ages[scan, channel] = found / (1 + (_YOUTH / size) ** 2), size - cut * NODE
-                linked[channel] = nodes
-            if size == LENGTH:
-                shift(values, _SLIDE)
-                if linked[channel] and _has_shapes(values[: LENGTH - _SLIDE]):
-                    shapes.forget(graph, channel, _SLIDE // NODE)
-                    linked[channel] -= _SLIDE // NODE
-                else:
-                    linked[channel] = 0
-        if size == LENGTH:
-            cursor[0], cursor[1] = LENGTH - _SLIDE, max(cursor[1] - _SLIDE, _SLIDE // 2)
-    _append(tape, cursor, readings[taken:])
+def _tell(nats: Singles, step: int, signals: Singles, column: int) -> None:
+    for offset in range(len(signals)):
+        for channel in range(len(nats)):
+            signals[offset, column + channel] = nats[channel, unsigned(step + offset) % unsigned(_HISTORY)]
+
+
+@lean
+def _take(tapes: Tapes, graph: Graph, readings: Floats, step: int, work: Floats) -> None:
+    for channel in range(len(tapes.sizes)):
+        nats, cut = tapes.nats[channel, (step - 1) % _HISTORY], tapes.cuts[channel, (step - 1) % _HISTORY]
+        for offset in range(len(readings)):
+            reading, size = readings[offset, channel], tapes.sizes[channel]
+            if reading == reading:
+                tapes.readings[channel, size], tapes.steps[channel, size] = reading, step + offset
+                tapes.sizes[channel] = size + 1
+                if (size + 1) % EVERY == 0:
+                    nats, cut = _scan(tapes, graph, channel, work)
+                    if size + 1 == LENGTH:
+                        _slide(tapes, graph, channel)
+            place = unsigned(step + offset) % unsigned(_HISTORY)
+            tapes.nats[channel, place], tapes.cuts[channel, place] = nats, cut
+
+
+@lean
+def _scan(tapes: Tapes, graph: Graph, channel: int, work: Floats) -> tuple[float, int]:
+    """The nats for a change, and its step."""
+    values, size, opens = tapes.readings[channel], tapes.sizes[channel], tapes.opens[channel]
+    looks = size % (_LOOK_EVERY if size < _SLIDE else _SLIDE) == 0 or size - opens < _LOOK_EVERY
+    if not (tapes.linked[channel] or (looks and _has_shapes(values[max(0, size - _SLIDE) : size]))):
+        return 0.0, 0
+    nodes = size // NODE
+    for node in range(tapes.linked[channel], nodes):
+        link(graph, channel, values, node, work)
+    tapes.linked[channel] = nodes
+    found, cut = thinnest_cut(graph, channel, nodes, max(-(-opens // NODE), LEAST_NODES), nodes - LEAST_NODES, work)
+    return found / (1 + (_YOUTH / size) ** 2), tapes.steps[channel, min(cut * NODE, size - 1)]
+
+
+@lean
+def _slide(tapes: Tapes, graph: Graph, channel: int) -> None:
+    shift(tapes.readings[channel], _SLIDE)
+    shift(tapes.steps[channel], _SLIDE)
+    tapes.sizes[channel], tapes.opens[channel] = LENGTH - _SLIDE, max(tapes.opens[channel] - _SLIDE, _SLIDE // 2)
+    if tapes.linked[channel] and _has_shapes(tapes.readings[channel, : LENGTH - _SLIDE]):
+        shapes.forget(graph, channel, _SLIDE // NODE)
+        tapes.linked[channel] -= _SLIDE // NODE
+    else:
+        tapes.linked[channel] = 0

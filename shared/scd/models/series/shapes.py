@@ -5,7 +5,7 @@ Where the shapes change, few arcs cross.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -186,7 +186,7 @@ def forget(graph: Graph, channel: int, nodes: int) -> None:
 
 
 @inlined
-def shift(array: Floats | Singles, by: int) -> None:
+def shift(array: NDArray[Any], by: int) -> None:
     later = array[by:]
     for t in range(len(later)):
         array[t] = later[t]

@@ -59,7 +59,7 @@ class Tally(NamedTuple):
         features[:, _PAIR_SURPRISE] = np.minimum(-fits / _MOST_SURPRISE, 1)
         features[:, RARITY] = np.minimum(-np.log(share) / _MOST_SURPRISE, 1)
         features[:, FAR], features[:, STUCK] = places < 0, codes == previous
-        features[np.ix_(~np.isfinite(previous), [_PAIR_SURPRISE, STUCK])] = np.nan
+        features[~np.isfinite(previous), _PAIR_SURPRISE] = features[~np.isfinite(previous), STUCK] = np.nan
         features[~np.isfinite(codes)] = np.nan
         return features[:, TEXT_FEATURES], np.where(np.isfinite(codes), fits, 0)
 
