@@ -128,9 +128,13 @@ def _bands(cells: Floats) -> list[Floats]:
 
 
 def _noises(bands: list[Floats], earlier: Integers, later: Integers) -> list[Floats]:
-    """By how much like days differ in each band, and more where there is little to go by."""
-    sizes = [np.abs(band[later] - band[earlier]).reshape(-1, band.shape[2]) for band in bands]
-    return [np.median(size, axis=0) / _MEDIAN_DIFFERENCE * (1 + _FEW / len(size)) for size in sizes]
+    """By how much like days differ in each coefficient, as some hours are noisier, or else in its whole band."""
+    noises = []
+    for band in bands:
+        sizes = np.abs(band[later] - band[earlier])
+        pooled = np.median(sizes, axis=(0, 1)) * (1 + _FEW / (len(sizes) * band.shape[1]))
+        noises.append(np.maximum(pooled, np.median(sizes, axis=0)) / _MEDIAN_DIFFERENCE)
+    return noises
 
 
 def _agreed(cells: Floats, bands: list[Floats], noises: list[Floats]) -> Floats:

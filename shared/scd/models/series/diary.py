@@ -66,10 +66,12 @@ class Diary:
             self.note(rows, column, start, stop)
 
     def pages(self) -> Pages | None:
+        if not self.timed or self.has_lapsed:
+            return None
         visited = np.count_nonzero(self.cells[:, :, -1, _COUNT], axis=1)
         over = np.flatnonzero((self.days < self.today) & (self.days >= self.today - DAYS) & (visited > 0))
         whole = over[2 * visited[over] > np.median(visited[over])] if len(over) else over
-        if len(whole) < _FEWEST_DAYS or self.has_lapsed:
+        if len(whole) < _FEWEST_DAYS:
             return None
         whole = whole[self.days[whole].argsort()]
         visits = self.cells[whole, :, -1, _COUNT]

@@ -17,8 +17,8 @@ from scd.verdicts import Effect
 _TELLING = 0.4  # of a channel's strongest evidence, from which a plainer kind of change is named in its place
 _APART = 1.5  # spreads between two levels. A stark step shows as growth first
 _OTHER_SPREAD = 1.25  # the least ratio
-_RAMP_LEAD = 1.5  # nats by which a ramp must beat a step in a level channel, and a step a ramp in a sloping one
-_RAMP_STARTS = 9
+_RAMP_LEAD, _STEP_LEAD = 4.0, 1.5  # nats by which either must beat the other: in a level channel, in a sloping one
+_STARTS = 7  # that are tried for either
 _TINY = 1e-300
 _RECENT = 8  # readings that say where a wandering channel was
 
@@ -67,7 +67,7 @@ class Change(NamedTuple):
             lead_ages = steps[lead_in] - later_steps[0]
             distances = np.append(before[lead_in] - start - slope * lead_ages, moved)
             ramp_lead, turn = _ramp(np.append(lead_ages, ages), distances)
-            if ramp_lead > (-_RAMP_LEAD if fit["slope"] else _RAMP_LEAD):
+            if ramp_lead > (-_STEP_LEAD if fit["slope"] else _RAMP_LEAD):
                 return "trend", slope, slope + turn
             # With a calendar, the level before is the one that these hours would have had.
             level = _tame(raw[1][raw[1] == raw[1]]).mean()
@@ -116,16 +116,16 @@ def _slope(steps: Floats, readings: Floats) -> float:
 
 
 def _ramp(ages: Floats, distances: Floats) -> tuple[float, float]:
-    """The nats by which a ramp from the old line fits better than a step at age 0, and its slope.
+    """The nats by which a ramp from the old line fits better than a step near age 0, and its slope.
 
     A ramp is noticed late, so it may start earlier.
     """
-    starts = np.linspace(ages[0], -1, _RAMP_STARTS)
-    shapes = np.vstack([ages >= 0, np.maximum(ages - starts[:, None], 0)])
+    edges, starts = ages[np.argsort(np.abs(ages), kind="stable")[:_STARTS]], np.linspace(ages[0], -1, _STARTS)
+    shapes = np.vstack([ages >= edges[:, None], np.maximum(ages - starts[:, None], 0)])
     sizes = (shapes * distances).sum(axis=1) / (shapes * shapes).sum(axis=1)
     errors = ((distances - sizes[:, None] * shapes) ** 2).sum(axis=1) + _TINY
-    best = 1 + errors[1:].argmin()
-    return len(ages) / 2 * (math.log(errors[0]) - math.log(errors[best])), sizes[best]
+    best = len(edges) + errors[len(edges) :].argmin()
+    return len(ages) / 2 * (math.log(errors[: len(edges)].min()) - math.log(errors[best])), sizes[best]
 
 
 def _correlation(one: Floats, other: Floats) -> float:
