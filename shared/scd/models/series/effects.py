@@ -50,7 +50,7 @@ class Change(NamedTuple):
             return "missing", *(np.isnan(readings).mean() for readings in raw)
         if channel in self.encoder.texts:
             return self._shares(*(codes[codes == codes] for codes in raw))
-        if alone < _TELLING * nats.max():
+        if nats[ALONE:].max(initial=-np.inf) > max(alone, alone / _TELLING):
             return self._relation(channel)
         steps, before = _read(self.before, self.numbers[0][:, channel])
         later_steps, after = _read(self.after, self.numbers[1][:, channel])
