@@ -198,7 +198,7 @@ class SeriesModel(FittedModel[Predictor]):
         earlier, later = (self._numbers(fit.calendar, run) for run in runs)
         nats = [shape_difference(earlier[:, channel], later[:, channel]) for channel in in_doubt]
         replay.signals[-1, self.signals.first_scan + in_doubt] = nats
-        replay.fits[-1] -= sum(nats)
+        replay.fits[:] -= sum(nats) / (stop - start)  # evenly, or the first steps would seem to fit
         return replay
 
     def _rows_before(self, context: int, fit: Predictor, rows: Floats, start: int) -> Floats:
