@@ -40,7 +40,7 @@ def test_an_old_backup_on_read_only_storage_restores(db, tmp_path):
 
 
 @pytest.mark.parametrize("snapshots", ["kept", "discarded"])
-@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
 def test_a_stored_database_opens_whole_and_carries_on(tmp_path, version, snapshots):
     (db := tmp_path / "scd.db").write_bytes(unzipped(f"{version}.sqlite.xz"))
     streams = msgspec.json.decode(unzipped(f"{version}.json.xz"))
@@ -59,6 +59,8 @@ def test_a_stored_database_opens_whole_and_carries_on(tmp_path, version, snapsho
                 sum(map(len, stored_batches(replica.store, row.id, row.trimmed, row.steps))) == row.steps - row.trimmed
             )
             assert replica.all_events(name) == events
+            if "positions" in stream:  # readers keep them
+                assert [row.position for row in replica.feed()[0] if row.stream == name] == stream["positions"]
             assert replica.send(name, **stream["last_batch"]) == stream["last_reply"]
             contexts = [(info.id, info.active) for info in replica.contexts(name)]
             assert contexts == [(info["id"], info["active"]) for info in stream["contexts"]]

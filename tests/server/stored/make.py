@@ -40,11 +40,16 @@ def worlds():
         "truncated": steps % 50 == 49,
     }
     continuous = {"states": places, "actions": moves, "next_states": (places + context + noise).round(2)}
+    pressures = np.where(steps % 17 == 5, None, (noise + context).round(2))
+    rows = [{"Pressure": one, "Valve": ["open", "shut"][move]} for one, move in zip(pressures, moves, strict=True)]
+    table = {"states": np.array(rows), "times": 1_772_435_760 + 60 * steps}
     return {
         "symbols/ü": {"actions": np.array(list("abcde"))[steps % (3 + context)]},
         "transitions": transitions,
         "continuous": continuous,
         "series": {"states": (noise + context).round(2)},
+        "table": table,
+        "trimmed table": table,
         "trimmed transitions": transitions,
         "trimmed continuous": continuous,
     }
@@ -64,6 +69,7 @@ def main(name):
                 "last_batch": batches[sent - 1] | {"offset": stored_steps - BATCH},
                 "last_reply": replies[-1],
                 "events": replica.all_events(stream),
+                "positions": [row.position for row in replica.feed()[0] if row.stream == stream],
                 "contexts": [asdict(info) for info in replica.contexts(stream)],
                 "next_batches": batches[sent:],
             }
