@@ -9,10 +9,16 @@ import numpy as np
 from scd_client import Client
 
 
+def words(effect):
+    values = ["?" if effect[side] is None else f"{effect[side]:.4g}" for side in ("before", "after")]
+    return f"{effect['output']}: {effect['kind']} from {' to '.join(values)}"
+
+
 def alert(event):
     """Post this to a chat or a pager."""
     if event.revises is None and not event.is_merge:
-        print(f"ALERT {event.stream}: {event.verdict} since step {event.changed_at}")
+        since = event.changed_time or f"step {event.changed_at}"
+        print(f"ALERT {event.stream} since {since}. {'; '.join(map(words, event.effects)) or event.verdict}")
     elif event.verdict == "no_change" and not event.is_merge:
         print(f"CLEARED {event.stream}: that was a false alarm")
 
@@ -20,7 +26,10 @@ def alert(event):
 def run_boiler(detector):
     rng = np.random.default_rng(0)
     for start in range(0, 1200, 100):
-        detector.update_many(states=rng.normal(50 if start < 1000 else 55, 1, 100))
+        readings = {"Pressure": rng.normal(50 if start < 1000 else 55, 0.5, 100), "Flow": rng.normal(9, 1, 100)}
+        detector.update_many(
+            states=readings, times=np.datetime64("2026-03-02T08:00:00") + np.arange(start, start + 100)
+        )
 
 
 with Client(*sys.argv[1:]) as client:

@@ -18,7 +18,7 @@ EXPECTED = {
         r"context 0 balances for \d{3} steps, and for \d\d? with",
         r"context 1 balances for \d\d? steps, and for \d{3} with",
     ],
-    "alerts.py": [r"ALERT boiler-\w+: .* since step (9|10)\d\d"],
+    "alerts.py": [r"ALERT boiler-\w+ since 2026-03-02T08:16:\d\d\. Pressure: level from (49|50)\S* to 5[45]"],
     "async_sensors.py": [r"pump 1: \w+ since step (9|10)\d\d", r"pump 2: \w+ since step (19|20)\d\d"],
 }
 
