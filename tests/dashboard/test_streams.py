@@ -103,7 +103,7 @@ def test_a_phone_goes_from_the_list_to_a_table_with_its_names_times_and_effects(
     page.locator("#streams").get_by_text(stream.name).tap()
 
     expect(page.locator("#latest")).to_contain_text(
-        re.compile(r"Pressure .* from 101,36[\d.]+ to 101,36[\d.]+ at 2 Mar 2026, 08:16 UTC\+01:00")
+        re.compile(r"Pressure rose from 101,36[01](\.\d)? to 101,36[56](\.\d)? at 2 Mar 2026, 08:16 UTC\+01:00")
     )
     expect(page.locator(".axis")).to_contain_text("12:00")
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
@@ -129,6 +129,7 @@ def test_differences_are_told_briefly_and_with_enough_digits(page, client):
         (effect("spread", 1.04, 3.1), series, "x varies more: its standard deviation went from 1 to 3.1"),
         (effect("relation", 0.9, 0.1, **{"with": "y"}), series, "x changed its correlation with y from 0.9 to 0.1"),
         (effect("shares", 0.021, 0.3, value="error"), series, 'x is "error" in 30% of steps, up from 2.1%'),
+        (effect("shares", 0, 0.5, value=None), series, "x has an unlisted value in 50% of steps, up from 0%"),
         (effect("missing", 0.5, 0), series, "x is missing from 0% of steps, down from 50%"),
     ]
     page.goto(client.url)

@@ -31,7 +31,7 @@ function effectWords({ kind, before, after, value, with: other }) {
     trend: `changed its slope from ${from} to ${to} a step`,
     shape: `changed its pattern: the correlation of neighbouring readings went from ${from} to ${to}`,
     relation: ["changed its correlation with ", name(other), ` from ${from} to ${to}`],
-    shares: ["is ", code(value), ` in ${shares}`],
+    shares: [value === null ? "has an unlisted value" : ["is ", code(value)], ` in ${shares}`],
     missing: `is missing from ${shares}`,
   };
   return words[kind] ?? `changed in ${kind}, from ${from} to ${to}`;
