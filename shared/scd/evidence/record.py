@@ -32,6 +32,8 @@ class Signals(NamedTuple):
     """Numbers with mean 0 and variance 1 while the context holds. NaN says nothing."""
     typical: int = LANES - 1
     """A bet that strays as the scans and the parts do. Their own records are too thin to go by alone."""
+    rivals: tuple[int, ...] = ()
+    """The bets that a stored context is back. They also win where it merely knows the same world better."""
 
     @property
     def first_scan(self) -> int:

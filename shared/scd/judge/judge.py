@@ -97,9 +97,10 @@ class Judge:
 
     def _name(self, start: int, stop: int, previous: int) -> Naming:
         others = [other for other in self.contexts.stored if other != previous]
-        # An alarm stands, unless it rests on one wild step, which the steps just after it know nothing of.
-        may_be_wild = stop - start <= 2 * self.contexts.model.shortest and self.contexts.record.loudest().is_sudden
-        return name(self.contexts, start, stop, previous, others, Bars(CLEARED if may_be_wild else -math.inf))
+        # An alarm stands by itself, unless it may rest on one wild step, or on a rival's word alone.
+        model, alarm = self.contexts.model, self.contexts.record.loudest()
+        needs_proof = (stop - start <= 2 * model.shortest and alarm.is_sudden) or alarm.signal in model.signals.rivals
+        return name(self.contexts, start, stop, previous, others, Bars(CLEARED if needs_proof else -math.inf))
 
     def _rename(self, chain: Chain, stop: int, among: Iterable[int]) -> Naming:
         """A verdict that was given is not given up for one that is barely ahead."""

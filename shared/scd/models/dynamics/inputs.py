@@ -46,7 +46,7 @@ class Units(NamedTuple):
 class Inputs(NamedTuple):
     units: Units
     heeded: Singles
-    """0 for one that is left out: it never comes back to a value, and nothing has been found to depend on it."""
+    """0 for one that is left out: a clock, or one that wanders off with nothing found to depend on it."""
     needed: NDArray[np.bool_]
     choices: Floats
     """The values of a single action, if it has few."""
@@ -67,18 +67,19 @@ class Inputs(NamedTuple):
         if len(values) >= _BLOCKS * _LEAST_BLOCK:
             blocks = units.applied(values[len(values) % _BLOCKS :]).reshape(_BLOCKS, -1, values.shape[1])
             drifts = blocks.mean(axis=1).var(axis=0) > 2 * blocks.var(axis=1).mean(axis=0)
+        heeded = self.needed | ~drifts
         if len(values) >= _LEAST_BLOCK:
-            drifts[: moves.shape[1]] |= (moves > 0).mean(axis=0) >= _RISING
+            heeded[: moves.shape[1]] &= (moves > 0).mean(axis=0) < _RISING
         choices = [*dict.fromkeys([*self.choices, *np.unique(values[:, -1])[: self.slots + 1]])]
         return self._replace(
             units=units,
-            heeded=(self.needed | ~drifts).astype(np.float32),
+            heeded=heeded.astype(np.float32),
             choices=np.array(choices if len(choices) <= self.slots else [], float),
         )
 
     def explaining(self, values: Floats, errors: Singles) -> "Inputs":
         """An input that was left out is needed if it goes with some output's errors."""
-        if self.heeded.all():
+        if self.heeded.all() or len(values) < _BLOCKS * _LEAST_BLOCK:
             return self
         left_out = self.units.applied(values) * (1 - self.heeded)
         left_out -= left_out.mean(axis=0)

@@ -15,7 +15,8 @@ from scd.models.dynamics import regions
 from scd.models.dynamics.design import design_for
 from scd.models.dynamics.fit import Fit, Steps, fit_to
 from scd.models.dynamics.prediction import Predictions, predict, predictions_for
-from scd.models.dynamics.signals import BETS, BY_ACTION, LEAST_TRUST, write_signals
+from scd.models.dynamics.rivals import IDLE, write_rival
+from scd.models.dynamics.signals import BETS, BY_INPUT, LEAST_TRUST, Factors, write_signals
 from scd.models.dynamics.trial import Trial
 from scd.models.fitted import FittedModel
 from scd.settings import Settings
@@ -25,8 +26,7 @@ from scd.verdicts import Region
 
 _SAMPLE_BYTES, _STORED_BYTES = 8 << 20, 400 << 20
 _MOST_ACTION_SCORES = 256
-_RIVALS, _RIVAL_TOLL = 2, 0.3
-_DISAGREEMENT = 2.5  # scales, within which two contexts predict alike
+_RIVALS = 2
 _TRIAL_STEPS = range(8, 512)
 _LEAST_SLACK, _MISFIT_SLACK, _BIAS_SLACK, _SENSOR_SLACK = 0.04, 0.45, 1.5, 1.2  # more hides slighter changes
 _CHANGED = 2.0  # nats
@@ -45,10 +45,12 @@ class DynamicsModel(FittedModel[Fit]):
         self._design = design_for(self._states + self._actions)
         self._names = [f"state[{index}]" for index in range(self._states)] + ["reward"] * ("rewards" in layout.columns)
         outputs = len(self._names)
-        self._groups = min(self._actions, max(1, _MOST_ACTION_SCORES // outputs))
-        self._rival_bets = [BETS * outputs + rival for rival in range(_RIVALS * self._design.is_dense)]
-        bets = (0.1 / outputs,) * BETS * outputs + (0.2,) * len(self._rival_bets)
-        self.signals = Signals(bets=bets, scores=outputs * (BY_ACTION + self._groups) + 1)
+        groups = min(self._actions, max(1, _MOST_ACTION_SCORES // outputs))
+        self._factors = Factors(self._states * self._design.is_dense, groups)
+        bets = (0.1 / outputs,) * BETS * outputs + (0.1,)
+        rivals = tuple(range(len(bets), len(bets) + _RIVALS * self._design.is_dense))
+        scores = outputs * (BY_INPUT + sum(self._factors)) + 1
+        self.signals = Signals(bets=bets + (0.2,) * len(rivals), scores=scores, rivals=rivals)
         steps = min(8192, _SAMPLE_BYTES // (8 * encoder.width))
         self.keeping = Keeping(latest=steps // 4, earlier=steps * 3 // 4)
         self.most_contexts = min(MAX_CONTEXTS, _STORED_BYTES // (16 * steps * encoder.width))
@@ -82,7 +84,8 @@ class DynamicsModel(FittedModel[Fit]):
         # A sensor's noise pulls predictions toward where the states usually are, and a policy can move that.
         noise = (fit.trial.rebound * fit.head.scales * fit.outputs.spreads)[states] / fit.inputs.units.spreads[states]
         slack[states] += np.minimum(_SENSOR_SLACK * noise, 0.4)
-        return np.append(np.outer(slack, [1] * BY_ACTION + [0.2 + 0.8 * fit.trial.habit] * self._groups), _LEAST_SLACK)
+        by_score = [1] * (BY_INPUT + self._factors.states) + [0.2 + 0.8 * fit.trial.habit] * self._factors.groups
+        return np.append(np.outer(slack, by_score), _LEAST_SLACK)
 
     def experience(self, fit: Fit) -> float:
         return fit.steps / 4
@@ -91,25 +94,24 @@ class DynamicsModel(FittedModel[Fit]):
         return min(max(24, steps // (6 if fit.minibatches < 1500 else 3)), 2048)
 
     def _predictions(self, fit: Fit, rows: Floats, start: int, stop: int) -> Predictions:
-        found = predictions_for(stop - start, len(self._names), self._actions)
+        found = predictions_for(stop - start, len(self._names), self._states, self._actions)
         direct(predict)(fit, rows, start, found)
         return found
 
     def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int) -> Replay:
-        found, parts = self._predictions(fit, rows, start, stop), np.empty((2, stop - start))
+        found, fits = self._predictions(fit, rows, start, stop), np.empty(stop - start)
         signals = np.zeros((stop - start, self.signals.width), np.float32)
-        direct(write_signals)(found, fit.head, fit.hearing, rows, start, self._groups, signals, parts)
+        direct(write_signals)(found, fit.head, fit.hearing, rows, start, self._factors, signals, fits)
         log_spreads = float(np.log(fit.outputs.spreads).sum())
         self._log_spreads = log_spreads if self._log_spreads is None else self._log_spreads
-        parts[1] -= log_spreads - self._log_spreads
-        fits = parts.sum(axis=0)
+        fits -= log_spreads - self._log_spreads
         # To predict an unfamiliar step well is still worth something.
         fits[(found.trust <= LEAST_TRUST) & (fits <= 0.5 * len(self._names))] = np.nan
-        return Replay(signals, fits, details=(found, parts))
+        return Replay(signals, fits, details=found)
 
     def activate(self, context: int, others: Sequence[int], past: Past) -> None:
         super().activate(context, others, past)
-        for bet, rival in zip(self._rival_bets, others, strict=False):
+        for bet, rival in zip(self.signals.rivals, others, strict=False):
             if self._rivals.get((context, bet)) != rival:
                 past.record.forget(bet)
             self._rivals[context, bet] = rival
@@ -122,17 +124,13 @@ class DynamicsModel(FittedModel[Fit]):
         if (fit := self.fit_of(self.active)) is None:
             return super().predict(rows, start, stop)
         replay = self.assess(fit, rows, start, stop, 0)
-        (own, own_parts), signals = replay.details, replay.signals
-        for bet in self._rival_bets:
-            signals[:, bet] = -_RIVAL_TOLL
-            if (rival := self._rivals.get((self.active, bet))) is not None and (fit := self.fit_of(rival)):
-                theirs, parts = self.assess(fit, rows, start, stop, 0).details
-                # A rival gains nothing by narrower scales, which it may have from being older.
-                gains = parts[0] - own_parts[0] + np.minimum(parts[1] - own_parts[1], 0)
-                differs = np.abs(own.errors - theirs.errors).max(axis=1) > _DISAGREEMENT
-                gains = (gains / 2).clip(-2, 1.5) * np.sqrt(own.trust * theirs.trust) - _RIVAL_TOLL
-                signals[:, bet] = np.where(differs, gains, -_RIVAL_TOLL / 15)
-        return signals
+        for bet in self.signals.rivals:
+            gains = np.full(stop - start, IDLE, np.float32)
+            if (rival := self._rivals.get((self.active, bet))) is not None and (other := self.fit_of(rival)):
+                theirs, units = self._predictions(other, rows, start, stop), other.outputs.spreads / fit.outputs.spreads
+                direct(write_rival)(replay.details, theirs, np.log(units), fit.hearing, gains)
+            replay.signals[:, bet] = gains
+        return replay.signals
 
     def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:
         fit, outputs, nats = self.fit_of(context), len(self._names), evidence.by_signal
@@ -141,7 +139,7 @@ class DynamicsModel(FittedModel[Fit]):
         scores = nats[self.signals.first_score : -1].reshape(outputs, -1)
         nats = np.append(np.hstack([nats[: BETS * outputs].reshape(outputs, -1), scores]).max(axis=1), nats[-1])
         changed = np.flatnonzero(nats >= min(_CHANGED, nats.max()))
-        names, found = [[*self._names, "terminated"][output] for output in changed], evidence.replay.details[0]
+        names, found = [[*self._names, "terminated"][output] for output in changed], evidence.replay.details
         z = (found.errors / (fit.hearing.optimism * fit.hearing.widening))[:, changed[changed < outputs]]
         states = run[:, DATA : DATA + self._states]
         boxes, share = regions.changed_boxes(states, z, found.trust, fit.exemplars)

@@ -14,7 +14,7 @@ from scd.jit import direct, inlined, lean
 from scd.saving.snapshot import kept
 
 FREEDOM = 4.0
-LEAST_LOG_SCALE = -6.0  # of an output's spread. Below it, rounding and the network's own ripples would be watched
+LEAST_LOG_SCALE = -5.0  # of an output's spread. Below it, rounding and the network's own ripples would be watched
 MOST_LOG_SCALE = 3.0
 MINIBATCH = 128
 

@@ -18,13 +18,15 @@ _FAMILIAR = 1.5  # the leverage, over the usual, up to which a step counts in fu
 
 
 class Predictions(NamedTuple):
-    """By step, and all but the last three by output or action."""
+    """By step, and all but the last three by output, state or action."""
 
     errors: Singles
     """In scales."""
     means: Singles
     log_scales: Singles
+    states: Singles
     actions: Singles
+    """Both in the fit's own units."""
     ending: Singles
     """The chance of termination."""
     motion: Singles
@@ -33,8 +35,8 @@ class Predictions(NamedTuple):
     """From 0 to 1, by how familiar the step is."""
 
 
-def predictions_for(steps: int, outputs: int, actions: int) -> Predictions:
-    shapes = [(steps, outputs)] * 3 + [(steps, actions), (steps,), (steps,), (steps,)]
+def predictions_for(steps: int, outputs: int, states: int, actions: int) -> Predictions:
+    shapes = [(steps, outputs)] * 3 + [(steps, states), (steps, actions), (steps,), (steps,), (steps,)]
     return Predictions(*(np.empty(shape, np.float32) for shape in shapes))
 
 
@@ -94,7 +96,7 @@ def _motion(inputs: Inputs, values: Floats, earlier: Floats, states: int) -> flo
 def predict(fit: Fit, rows: Floats, start: int, found: Predictions) -> None:
     """A row holds a state, an action, a next state, and perhaps a reward."""
     inputs, outputs, error_map = len(fit.inputs.heeded), len(fit.outputs.centres), fit.errors
-    states = inputs - found.actions.shape[1]
+    states = found.states.shape[1]
     features, whitened = np.empty(len(fit.network.head), np.float32), np.empty(len(fit.network.head), np.float32)
     hidden, predicted = np.empty(len(fit.network.second), np.float32), np.empty(2 * outputs + 1, np.float32)
     distances, nearest = np.empty(MOST_EXEMPLARS + 1, np.float32), np.empty(NEIGHBOURS, np.int64)
@@ -108,8 +110,11 @@ def predict(fit: Fit, rows: Floats, start: int, found: Predictions) -> None:
         for value in whitened:
             leverage += float(value * value)
         found.trust[step] = is_known / (1 + fit.head.exposure * max(0.0, leverage / _FAMILIAR - 1)) ** 2
-        found.motion[step] = _motion(fit.inputs, values, rows[max(start + step - _LATELY, 0), DATA:], states)
+        motion = _motion(fit.inputs, values, rows[max(start + step - _LATELY, 0), DATA:], states)
+        found.motion[step] = 1 - fit.head.exposure * (1 - motion)
         found.ending[step] = 1 / (1 + math.exp(-predicted[-1]))
+        for state in range(states):
+            found.states[step, state] = features[state]
         for action in range(states, inputs):
             found.actions[step, action - states] = features[action]
         if len(error_map.errors):

@@ -1,6 +1,7 @@
 """Turns a fit's errors into signals. The last score is that of termination."""
 
 import math
+from typing import NamedTuple
 
 from scd.arrays import Floats, Singles, quick_log, signed, single
 from scd.evidence.log import FLAGS
@@ -9,21 +10,33 @@ from scd.models.dynamics.head import OUTLIER, Head
 from scd.models.dynamics.network import FREEDOM, LEAST_LOG_SCALE
 from scd.models.dynamics.prediction import Predictions
 from scd.models.dynamics.trial import GROSS, Hearing
+from scd.saving.snapshot import kept
 from scd.steps import TERMINATED
 
 WIDER, JOLTS, NARROWER = range(BETS := 3)
-"""Each output's bets: that its errors are larger; that some are outliers; that they are smaller."""
-SHIFT, GAIN, BY_ACTION = range(3)
-"""Each output's scores: its error; that times its predicted mean; and that times each action, or group of actions."""
+"""Each output's bets: that its errors are larger; that some are outliers; that they are smaller.
+
+One more comes after those: that all outputs' errors are a little larger.
+"""
+SHIFT, GAIN, BY_INPUT = range(3)
+"""Each output's scores: its error; that times its predicted mean; and that times each of the `Factors`."""
 LEAST_TRUST = 0.1
 
-_WIDER, _NARROWER = 2.5, 0.25  # scales
+_WIDER, _ALL_WIDER, _NARROWER = 2.5, 1.6, 0.25  # scales
 _NARROWER_TOLL = 0.45  # a fit's scale errs on the wide side
 _MOST_LOG_SCALE = 8.0  # that a likelihood counts
 
 
+@kept
+class Factors(NamedTuple):
+    """How many states, and then how many groups of actions, each error is multiplied by."""
+
+    states: int
+    groups: int
+
+
 @inlined
-def _log_density(z: float, scale: float) -> float:
+def log_density(z: float, scale: float) -> float:
     """Of Student's t, less a constant."""
     excess = quick_log(single(1 + z * z / (FREEDOM * scale * scale)))
     return -(FREEDOM + 1) / 2 * excess - math.log(scale)
@@ -32,7 +45,7 @@ def _log_density(z: float, scale: float) -> float:
 @inlined
 def _bet(hearing: Hearing, output: int, z: float, trust: float, bets: Singles) -> None:
     cap = max(hearing.caps[0, output], hearing.caps[1, output] * (abs(z) > GROSS))
-    gain = _log_density(z, _WIDER) - _log_density(z, 1.0)
+    gain = log_density(z, _WIDER) - log_density(z, 1.0)
     bets[WIDER] = trust * min(hearing.tempering[output] * gain, cap)
     bets[JOLTS] = trust * hearing.tempering[output] * (cap * (abs(z) > hearing.jolt) - hearing.jolt_toll[output])
 
@@ -44,26 +57,29 @@ def write_signals(
     hearing: Hearing,
     rows: Floats,
     start: int,
-    groups: int,
+    factors: Factors,
     signals: Singles,
     fits: Floats,
 ) -> None:
-    """`fits` gets each step's log-likelihood in two parts: by its errors in scales, and by the scales themselves."""
-    (steps, outputs), actions, scores = found.errors.shape, found.actions.shape[1], BY_ACTION + groups
+    """`fits` gets each step's log-likelihood."""
+    (steps, outputs), actions, (states, groups) = found.errors.shape, found.actions.shape[1], factors
+    scores = BY_INPUT + states + groups
     for step in range(steps):
         out, trust = signals[step], found.trust[step]
         root = math.sqrt(trust)
-        fits[0, step] = fits[1, step] = 0
+        fits[step] = all_wider = 0.0
         for output in range(outputs):
             error, log_scale = found.errors[step, output], found.log_scales[step, output]
             optimism, sharpness = hearing.optimism[output], hearing.sharpness[output]
-            fits[0, step] += _log_density(error / optimism, 1.0)
-            fits[1, step] -= min(max(log_scale + quick_log(optimism), -_MOST_LOG_SCALE), _MOST_LOG_SCALE)
+            fits[step] += log_density(error / optimism, 1.0)
+            fits[step] -= min(max(log_scale + quick_log(optimism), -_MOST_LOG_SCALE), _MOST_LOG_SCALE)
 
             z, bets = error * root / (optimism * hearing.widening[output]), out[output * BETS :]
             _bet(hearing, output, z, trust, bets)
+            wider = hearing.tempering[output] * (log_density(z, _ALL_WIDER) - log_density(z, 1.0))
+            all_wider += min(wider, hearing.caps[0, output])
             is_usual = LEAST_LOG_SCALE + 1.5 < log_scale < quick_log(head.scales[output]) + 0.15
-            narrower = _log_density(error, _NARROWER) - _log_density(error, 1.0) - _NARROWER_TOLL
+            narrower = log_density(error, _NARROWER) - log_density(error, 1.0) - _NARROWER_TOLL
             bets[NARROWER] = (
                 found.motion[step] * narrower if hearing.is_noise[output] and is_usual and trust == 1 else -0.1
             )
@@ -75,12 +91,15 @@ def write_signals(
             mine = out[len(out) - 1 - (outputs - output) * scores :]
             moved = score * math.sqrt(found.motion[step])
             mine[SHIFT], mine[GAIN] = moved, moved * min(max(effect, -reach), reach)
+            for state in range(states):
+                mine[BY_INPUT + state] = moved * min(max(found.states[step, state], -reach), reach)
             score *= hearing.tempering[output] ** ((hearing.habit - 1) / 2)
             for group in range(groups):
                 push = 0.0
                 for action in range(group, actions, groups):
                     push += found.actions[step, action]
-                mine[BY_ACTION + group] = score * min(max(push * math.sqrt(groups / actions), -1.5), 1.5)
+                mine[BY_INPUT + states + group] = score * min(max(push * math.sqrt(groups / actions), -1.5), 1.5)
+        out[outputs * BETS] = trust * all_wider / math.sqrt(outputs)
         chance, ended = found.ending[step], signed(rows[start + step, FLAGS]) & TERMINATED
         out[-1] = trust * (ended - chance) / math.sqrt(chance * (1 - chance) + 0.1) if trust > LEAST_TRUST else math.nan
-        fits[0, step] += math.log(0.02 + (chance if ended else 1 - chance))
+        fits[step] += math.log(0.02 + (chance if ended else 1 - chance))
