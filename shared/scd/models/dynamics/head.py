@@ -18,7 +18,7 @@ OUTLIER = 8.0
 _CLIP = 2.5
 _LEAST_SCALE = math.exp(LEAST_LOG_SCALE)
 _NORMAL_QUANTILE, _QUANTILE = 1.2816, 0.8
-_LEAST_EXPOSURE, _EXPOSURE_BY_BEND = 0.05, 0.5
+_EXPOSURE_BY_BEND = 0.5
 
 
 @kept
@@ -66,7 +66,7 @@ def solved(network: Network, inputs: Singles, targets: Singles, ridge: float) ->
     bend = np.sqrt(((whitened[:, inputs.shape[1] :].T @ means) ** 2).sum(axis=0) / len(means)) / usual
     found = Head(
         np.ascontiguousarray(root.T / np.sqrt(leverages.mean())),
-        min(1.0, _LEAST_EXPOSURE + _EXPOSURE_BY_BEND * float(bend.max())),
+        min(1.0, _EXPOSURE_BY_BEND * float(bend.max()) ** 2),
         np.array([means.mean(axis=0), 1 / (means.std(axis=0) + 1e-3)], np.float32),
         usual,
         (quantile(targets, 0.9) > quantile(targets, 0.1)).astype(np.float32),

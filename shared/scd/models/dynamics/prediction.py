@@ -15,6 +15,7 @@ from scd.models.dynamics.network import LEAST_LOG_SCALE, MOST_LOG_SCALE, Network
 
 _LATELY, _LEAST_MOTION = 6, 0.15  # steps; and what a step counts that stays in its place
 _FAMILIAR = 1.5  # the leverage, over the usual, up to which a step counts in full
+_TILT = 0.05  # the variance that even a plane's predictions gain with leverage
 
 
 class Predictions(NamedTuple):
@@ -109,7 +110,8 @@ def predict(fit: Fit, rows: Floats, start: int, found: Predictions) -> None:
         leverage, remoteness = 0.0, 1.0
         for value in whitened:
             leverage += float(value * value)
-        found.trust[step] = is_known / (1 + fit.head.exposure * max(0.0, leverage / _FAMILIAR - 1)) ** 2
+        excess = max(0.0, leverage / _FAMILIAR - 1)
+        found.trust[step] = is_known / ((1 + fit.head.exposure * excess) ** 2 + _TILT * excess)
         motion = _motion(fit.inputs, values, rows[max(start + step - _LATELY, 0), DATA:], states)
         found.motion[step] = 1 - fit.head.exposure * (1 - motion)
         found.ending[step] = 1 / (1 + math.exp(-predicted[-1]))

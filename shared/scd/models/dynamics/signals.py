@@ -23,7 +23,7 @@ SHIFT, GAIN, BY_INPUT = range(3)
 LEAST_TRUST = 0.1
 
 _WIDER, _ALL_WIDER, _NARROWER = 2.5, 1.6, 0.25  # scales
-_NARROWER_TOLL = 0.45  # a fit's scale errs on the wide side
+_NARROWER_TOLL = 0.4  # a fit's scale errs on the wide side, and twice as far if the fit is bent
 _MOST_LOG_SCALE = 8.0  # that a likelihood counts
 
 
@@ -79,7 +79,7 @@ def write_signals(
             wider = hearing.tempering[output] * (log_density(z, _ALL_WIDER) - log_density(z, 1.0))
             all_wider += min(wider, hearing.caps[0, output])
             is_usual = LEAST_LOG_SCALE + 1.5 < log_scale < quick_log(head.scales[output]) + 0.15
-            narrower = log_density(error, _NARROWER) - log_density(error, 1.0) - _NARROWER_TOLL
+            narrower = log_density(error, _NARROWER) - log_density(error, 1.0) - _NARROWER_TOLL * (1 + head.exposure)
             bets[NARROWER] = (
                 found.motion[step] * narrower if hearing.is_noise[output] and is_usual and trust == 1 else -0.1
             )

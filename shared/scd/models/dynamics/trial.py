@@ -16,6 +16,7 @@ _MEMORY, _BIAS_MEMORY, _OUTLIER_MEMORY = 200, 2000, 4000  # steps
 _BLOCK = 16  # outliers within so many steps are one cluster
 _POOLED = 4  # outliers
 _YOUTH = 400  # steps, which have shown only a part of the world
+_WIDE_YOUTH = 80  # steps, at which a fit's errors may be twice what it expects
 _FREE_MISFIT = 0.08  # chance gives this much
 _LEAST_CAP, _MOST_CAP = 0.08, 4.0  # nats a step
 _JOLT_SHARE, _MORE_JOLTS = (
@@ -57,7 +58,8 @@ class Trial(NamedTuple):
         np.fill_diagonal(distances, np.inf)
         power = (tame * tame).mean(axis=0) + 1e-6
         misfit = (tame[some] * tame[some][distances.argmin(axis=1)]).mean(axis=0) / power
-        rebound = -2 * (tame[1:] * tame[:-1]).mean(axis=0) / power
+        persistence = (tame[1:] * tame[:-1]).mean(axis=0) / power
+        misfit, rebound = np.maximum(misfit, persistence), -2 * persistence
         is_outlier = np.abs(errors) > np.multiply.outer([JOLT, GROSS], np.maximum(sizes, 1))[:, None]
         counts = np.add.reduceat(is_outlier, np.arange(0, len(errors), _BLOCK), axis=1, dtype=np.float32)
         kept_share = np.float32(_OUTLIER_MEMORY / (_OUTLIER_MEMORY + len(errors)))
@@ -116,5 +118,6 @@ class Hearing(NamedTuple):
         caps = np.maximum(np.minimum(caps, _MOST_CAP) * steps / (steps + _YOUTH), _LEAST_CAP)
         toll = _JOLT_SHARE * caps[0] + _MORE_JOLTS * (shares * caps).sum(axis=0) + design.jolt_toll
         is_noise = (sharpness > 0.5) & (shares[0].max() < 0.004) & (misfit.max() < 0.2)
-        parts = trial.optimism, 1 + design.widening * misfit**3, tempering, sharpness, caps, toll, is_noise
+        widening = 1 + design.widening * misfit**3 + _WIDE_YOUTH / steps
+        parts = trial.optimism, widening, tempering, sharpness, caps, toll, is_noise
         return cls._make([*(part.astype(np.float32) for part in parts), design.jolt, trial.habit])
