@@ -72,7 +72,7 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
         network = before.network
     else:
         network = untrained(seen.shape[1], HIDDEN, len(units.spreads), random)
-        network, *_ = solved(network, seen[some], targets[some], design.ridge)
+        network, *_ = solved(network, seen[some], targets[some], design.ridge, count)
     is_rough = design.is_dense and trial.misfit.max() > _ROUGH and minibatches < _TRAINED
     rounds = min(_MINIBATCHES_IF_ROUGH, count // 3) if is_rough else min(_MINIBATCHES, count // 4)
     rounds *= not is_borrowed
@@ -81,7 +81,8 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
     picks = random.integers([0, count * 3 // 4] * half, count, (rounds, 2 * half))
     rate = design.rate / (1 + minibatches / 2000) ** 0.5
     network = trained(network, seen[picks], targets[picks], rate, design.is_dense * _DECAY / count**0.5)
-    network, head, errors = solved(network, seen[some], targets[some], design.ridge)
+    network, head, errors = solved(network, seen[some], targets[some], design.ridge, count)
+    trial = trial.doubting(head.bends)
     return Fit(
         inputs.explaining(steps.inputs[some], errors.clip(-3, 3)),
         units,
@@ -89,7 +90,7 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
         head,
         ErrorMap.of(seen[some, :width], errors, some) if design.is_dense else ErrorMap.empty(),
         trial,
-        Hearing.of(trial, head.varies, count, design),
+        Hearing.of(trial, head, count, design),
         steps.inputs[:: count // _EXEMPLARS + 1, :states].copy(),
         count,
         steps.until,

@@ -19,6 +19,7 @@ _CLIP = 2.5
 _LEAST_SCALE = math.exp(LEAST_LOG_SCALE)
 _NORMAL_QUANTILE, _QUANTILE = 1.2816, 0.8
 _EXPOSURE_BY_BEND = 0.5
+_QUIET_KNOWN = 3000  # steps, which can show that a place has half the usual scale
 
 
 @kept
@@ -27,16 +28,20 @@ class Head(NamedTuple):
     """Turns the head's features into a vector whose squared length is the step's leverage, over the usual."""
     exposure: float
     """How fast errors grow with leverage, up to 1. A plane holds far beyond the steps that it was fitted to."""
+    bends: Singles
+    """How many scales of each output's mean a plane cannot explain. Some share of that is wrong in rare places."""
     effects: Singles
     """The centre of each output's predicted mean, and one over its spread."""
     scales: Singles
     """Each output's usual."""
+    least_log_scales: Singles
+    """Few steps cannot show that a place is much quieter than the rest."""
     varies: Singles
     """0 for an output that is nearly always the same."""
 
 
-def solved(network: Network, inputs: Singles, targets: Singles, ridge: float) -> tuple[Network, Head, Singles]:
-    """Also returns each step's errors, in scales."""
+def solved(network: Network, inputs: Singles, targets: Singles, ridge: float, steps: int) -> tuple[Network, Head, Singles]:
+    """On some of a context's `steps`. Also returns each step's errors, in scales."""
     features, head, outputs, targets = (
         forward(network, inputs).features,
         network.head.copy(),
@@ -62,16 +67,19 @@ def solved(network: Network, inputs: Singles, targets: Singles, ridge: float) ->
     head[inputs.shape[1] - 1, outputs:-1] += np.log(factors)
     scales, means = np.maximum(scales * factors, _LEAST_SCALE), targets - errors
     usual = quantile(scales, 0.5)
+    least = np.maximum(usual * np.float32(_QUIET_KNOWN / (_QUIET_KNOWN + steps)), np.float32(_LEAST_SCALE))
     # The whitened features start with the inputs, so the others hold what those do not explain.
     bend = np.sqrt(((whitened[:, inputs.shape[1] :].T @ means) ** 2).sum(axis=0) / len(means)) / usual
     found = Head(
         np.ascontiguousarray(root.T / np.sqrt(leverages.mean())),
         min(1.0, _EXPOSURE_BY_BEND * float(bend.max()) ** 2),
+        bend.astype(np.float32),
         np.array([means.mean(axis=0), 1 / (means.std(axis=0) + 1e-3)], np.float32),
         usual,
+        np.log(least),
         (quantile(targets, 0.9) > quantile(targets, 0.1)).astype(np.float32),
     )
-    return network._replace(head=head), found, (errors / scales).clip(-OUTLIER, OUTLIER)
+    return network._replace(head=head), found, (errors / np.maximum(scales, least)).clip(-OUTLIER, OUTLIER)
 
 
 def quantile(values: Singles, share: float) -> Singles:

@@ -15,7 +15,7 @@ from scd.models.dynamics import regions
 from scd.models.dynamics.design import design_for
 from scd.models.dynamics.fit import Fit, Steps, fit_to
 from scd.models.dynamics.prediction import Predictions, predict, predictions_for
-from scd.models.dynamics.rivals import IDLE, write_rival
+from scd.models.dynamics.rivals import IDLE, rival_gains
 from scd.models.dynamics.signals import BETS, BY_INPUT, LEAST_TRUST, Factors, write_signals
 from scd.models.dynamics.trial import Trial
 from scd.models.fitted import FittedModel
@@ -125,11 +125,10 @@ class DynamicsModel(FittedModel[Fit]):
             return super().predict(rows, start, stop)
         replay = self.assess(fit, rows, start, stop, 0)
         for bet in self.signals.rivals:
-            gains = np.full(stop - start, IDLE, np.float32)
+            replay.signals[:, bet] = IDLE
             if (rival := self._rivals.get((self.active, bet))) is not None and (other := self.fit_of(rival)):
-                theirs, units = self._predictions(other, rows, start, stop), other.outputs.spreads / fit.outputs.spreads
-                direct(write_rival)(replay.details, theirs, np.log(units), fit.hearing, gains)
-            replay.signals[:, bet] = gains
+                theirs = self._predictions(other, rows, start, stop)
+                replay.signals[:, bet] = rival_gains(fit, replay.details, other, theirs)
         return replay.signals
 
     def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:

@@ -11,7 +11,7 @@ from scd.jit import inlined, kernel, lean
 from scd.models.dynamics.fit import Fit
 from scd.models.dynamics.inputs import PRODUCT_GAIN, REACH, Inputs
 from scd.models.dynamics.neighbours import MOST_EXEMPLARS, NEIGHBOURS, correction, find_nearest
-from scd.models.dynamics.network import LEAST_LOG_SCALE, MOST_LOG_SCALE, Network, activated
+from scd.models.dynamics.network import MOST_LOG_SCALE, Network, activated
 
 _LATELY, _LEAST_MOTION = 6, 0.15  # steps; and what a step counts that stays in its place
 _FAMILIAR = 1.5  # the leverage, over the usual, up to which a step counts in full
@@ -125,7 +125,7 @@ def predict(fit: Fit, rows: Floats, start: int, found: Predictions) -> None:
         for output in range(outputs):
             target = values[inputs + output] - (values[output] if output < states else 0.0)
             target = (target - fit.outputs.centres[output]) / fit.outputs.spreads[output]
-            log_scale = min(max(predicted[outputs + output], LEAST_LOG_SCALE), MOST_LOG_SCALE)
+            log_scale = min(max(predicted[outputs + output], fit.head.least_log_scales[output]), MOST_LOG_SCALE)
             error = min(max((target - predicted[output]) * math.exp(-log_scale), -1e9), 1e9)
             if len(error_map.errors):
                 shift, factor = correction(error_map.errors, nearest, output)

@@ -5,8 +5,11 @@ A rival's own scales stay out of it, since they may be narrower just because it 
 
 import math
 
+import numpy as np
+
 from scd.arrays import Floats, Singles
-from scd.jit import lean
+from scd.jit import direct, lean
+from scd.models.dynamics.fit import Fit
 from scd.models.dynamics.prediction import Predictions
 from scd.models.dynamics.signals import log_density
 from scd.models.dynamics.trial import Hearing
@@ -14,19 +17,37 @@ from scd.models.dynamics.trial import Hearing
 IDLE = -0.02
 """What the bet gains on a step that tells the two apart no better than their own errors do."""
 
-_MISS = 0.5  # scales, by which two fits of one world differ
+# Two fits of one world differ by so many scales, and by more where the rival's is finer, or much older. They also do
+# where the state lingers: a fit that has been there has learned some of the sensors' noise.
+_LEAST_MISS, _MISS_IF_FINER, _MISS_STEPS, _MISS_IF_LINGERING = 0.35, 1.5, 600, 0.6
+
+
+def rival_gains(fit: Fit, own: Predictions, rival: Fit, theirs: Predictions) -> Singles:
+    gains, log_units = np.empty_like(own.trust), np.log(rival.outputs.spreads / fit.outputs.spreads)
+    miss = _LEAST_MISS + _MISS_STEPS * max(0.0, 1 / fit.steps - 1 / rival.steps)
+    direct(_write)(own, theirs, log_units, fit.hearing, miss, fit.trial.rebound, gains)
+    return gains
 
 
 @lean
-def write_rival(own: Predictions, theirs: Predictions, log_units: Floats, hearing: Hearing, gains: Singles) -> None:
-    """`log_units` has the logs of the rival's output spreads over the active context's."""
+def _write(
+    own: Predictions,
+    theirs: Predictions,
+    log_units: Floats,
+    hearing: Hearing,
+    least_miss: float,
+    rebound: Singles,
+    gains: Singles,
+) -> None:
     for step in range(len(gains)):
         total = most = 0.0
         for output in range(len(log_units)):
             scale = hearing.optimism[output] * hearing.widening[output]
-            z, log_ratio = own.errors[step, output] / scale, theirs.log_scales[step, output] + log_units[output]
-            shift = z - theirs.errors[step, output] * math.exp(log_ratio - own.log_scales[step, output]) / scale
-            if abs(shift) > _MISS:
-                gain = log_density(z - shift + math.copysign(_MISS, shift), 1.0) - log_density(z, 1.0)
+            ratio = math.exp(theirs.log_scales[step, output] + log_units[output] - own.log_scales[step, output]) / scale
+            z = own.errors[step, output] / scale
+            shift, miss = z - theirs.errors[step, output] * ratio, least_miss + _MISS_IF_FINER * max(0.0, 0.9 - ratio)
+            miss += _MISS_IF_LINGERING * rebound[output] * (1 - own.motion[step])
+            if abs(shift) > miss:
+                gain = log_density(z - shift + math.copysign(miss, shift), 1.0) - log_density(z, 1.0)
                 total, most = total + hearing.tempering[output] * gain, max(most, hearing.caps[0, output])
         gains[step] = IDLE + math.sqrt(own.trust[step] * theirs.trust[step]) * min(max(total, -2 * most), most)

@@ -6,7 +6,7 @@ import numpy as np
 
 from scd.arrays import Singles
 from scd.models.dynamics.design import Design
-from scd.models.dynamics.head import deviation
+from scd.models.dynamics.head import Head, deviation
 from scd.saving.snapshot import kept
 
 JOLT, GROSS = 4.0, 25.0
@@ -17,6 +17,7 @@ _BLOCK = 16  # outliers within so many steps are one cluster
 _POOLED = 4  # outliers
 _YOUTH = 400  # steps, which have shown only a part of the world
 _WIDE_YOUTH = 80  # steps, at which a fit's errors may be twice what it expects
+_BENT = 3.5  # scales
 _FREE_MISFIT = 0.08  # chance gives this much
 _LEAST_CAP, _MOST_CAP = 0.08, 4.0  # nats a step
 _JOLT_SHARE, _MORE_JOLTS = (
@@ -49,6 +50,10 @@ class Trial(NamedTuple):
     def untried(cls, outputs: int) -> "Trial":
         ones, none = np.ones(outputs, np.float32), np.zeros((2, outputs), np.float32)
         return cls(1.5 * ones, 0.5 * ones, 0 * ones, 0 * ones, none, none, 0.0, 1.0)
+
+    def doubting(self, bends: Singles) -> "Trial":
+        """The more of an output the network has to explain, the more of what is left is its own error."""
+        return self._replace(misfit=np.maximum(self.misfit, 0.5 / (1 + (_BENT / (bends + 1e-3)) ** 2)))
 
     def after(self, errors: Singles, states: Singles, actions: Singles) -> "Trial":
         """With further steps, in order."""
@@ -101,8 +106,8 @@ class Hearing(NamedTuple):
     habit: float
 
     @classmethod
-    def of(cls, trial: Trial, varies: Singles, steps: int, design: Design) -> "Hearing":
-        shares, misfit = (trial.outliers + 1) / (trial.steps + 100), trial.misfit
+    def of(cls, trial: Trial, head: Head, steps: int, design: Design) -> "Hearing":
+        shares, misfit, varies = (trial.outliers + 1) / (trial.steps + 100), trial.misfit, head.varies
         # An output that has had few outliers is taken to have them as the others do.
         pooled = trial.pairs.sum(axis=1, keepdims=True) / (trial.outliers.sum(axis=1, keepdims=True) + 1)
         followers = (trial.pairs + _POOLED * pooled + design.followers) / (trial.outliers + _POOLED)
