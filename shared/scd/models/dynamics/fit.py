@@ -82,7 +82,7 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
     rate = design.rate / (1 + minibatches / 2000) ** 0.5
     network = trained(network, seen[picks], targets[picks], rate, design.is_dense * _DECAY / count**0.5)
     network, head, errors = solved(network, seen[some], targets[some], design.ridge, count)
-    trial = trial.doubting(head.bends)
+    trial = trial.doubting(head.bends) if design.is_dense else trial
     return Fit(
         inputs.explaining(steps.inputs[some], errors.clip(-3, 3)),
         units,

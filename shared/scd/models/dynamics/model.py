@@ -72,10 +72,8 @@ class DynamicsModel(FittedModel[Fit]):
         found = self._predictions(fit, rows, start, len(rows))
         if np.count_nonzero(trusted := found.trust > LEAST_TRUST) < _TRIAL_STEPS.start:
             return fit.trial
-        states = fit.inputs.plain(rows[start:, DATA : DATA + self._states + self._actions])[:, : self._states]
-        return fit.trial.after(
-            (found.errors * np.sqrt(found.trust[:, None]))[trusted], states[trusted], found.actions[trusted]
-        )
+        errors = found.errors * np.sqrt(found.trust[:, None])
+        return fit.trial.after(errors[trusted], found.states[trusted], found.actions[trusted], self._design)
 
     def slack(self, fit: Fit) -> Floats:
         misfit, states = fit.trial.misfit, slice(self._states)

@@ -24,6 +24,7 @@ LEAST_TRUST = 0.1
 
 _WIDER, _ALL_WIDER, _NARROWER = 2.5, 1.6, 0.25  # scales
 _NARROWER_TOLL = 0.4  # a fit's scale errs on the wide side, and twice as far if the fit is bent
+_MOST_SCORE = 2.0  # so that the few steps of one rare place, where the fit errs, are no alarm
 _MOST_LOG_SCALE = 8.0  # that a likelihood counts
 
 
@@ -99,6 +100,9 @@ def write_signals(
                 for action in range(group, actions, groups):
                     push += found.actions[step, action]
                 mine[BY_INPUT + states + group] = score * min(max(push * math.sqrt(groups / actions), -1.5), 1.5)
+            for index in range(scores):
+                if abs(mine[index]) > _MOST_SCORE:
+                    mine[index] = math.copysign(_MOST_SCORE, mine[index])
         out[outputs * BETS] = trust * all_wider / math.sqrt(outputs)
         chance, ended = found.ending[step], signed(rows[start + step, FLAGS]) & TERMINATED
         out[-1] = trust * (ended - chance) / math.sqrt(chance * (1 - chance) + 0.1) if trust > LEAST_TRUST else math.nan

@@ -55,7 +55,7 @@ class Trial(NamedTuple):
         """The more of an output the network has to explain, the more of what is left is its own error."""
         return self._replace(misfit=np.maximum(self.misfit, 0.5 / (1 + (_BENT / (bends + 1e-3)) ** 2)))
 
-    def after(self, errors: Singles, states: Singles, actions: Singles) -> "Trial":
+    def after(self, errors: Singles, states: Singles, actions: Singles, design: Design) -> "Trial":
         """With further steps, in order."""
         share, sizes = np.float32(len(errors) / (len(errors) + _MEMORY)), deviation(errors)
         tame, some = (errors / sizes).clip(-3, 3), slice(-_MEMORY, None)
@@ -64,7 +64,7 @@ class Trial(NamedTuple):
         power = (tame * tame).mean(axis=0) + 1e-6
         misfit = (tame[some] * tame[some][distances.argmin(axis=1)]).mean(axis=0) / power
         persistence = (tame[1:] * tame[:-1]).mean(axis=0) / power
-        misfit, rebound = np.maximum(misfit, persistence), -2 * persistence
+        misfit, rebound = np.maximum(misfit, design.is_dense * persistence), -2 * persistence
         is_outlier = np.abs(errors) > np.multiply.outer([JOLT, GROSS], np.maximum(sizes, 1))[:, None]
         counts = np.add.reduceat(is_outlier, np.arange(0, len(errors), _BLOCK), axis=1, dtype=np.float32)
         kept_share = np.float32(_OUTLIER_MEMORY / (_OUTLIER_MEMORY + len(errors)))
