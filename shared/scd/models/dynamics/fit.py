@@ -18,6 +18,7 @@ _ROUGH, _TRAINED = 0.15, 12_000  # a misfit, and the minibatches after which mor
 _OWN_NETWORK = 400  # steps
 _DECAY = 0.6  # over the root of the steps
 _SOLVED_ROWS, _EXEMPLARS = 3072, 512
+_WILD = 30  # scales
 _LEAST_MOVE = 1e-4  # of a state's spread. Smaller changes are rounding
 
 
@@ -81,14 +82,14 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
     picks = random.integers([0, count * 3 // 4] * half, count, (rounds, 2 * half))
     rate = design.rate / (1 + minibatches / 2000) ** 0.5
     network = trained(network, seen[picks], targets[picks], rate, design.is_dense * _DECAY / count**0.5)
-    network, head, errors = solved(network, seen[some], targets[some], design.ridge, count)
+    network, head, errors, scales = solved(network, seen[some], targets[some], design.ridge, count)
     trial = trial.doubting(head.bends) if design.is_dense else trial
     return Fit(
-        inputs.explaining(steps.inputs[some], errors.clip(-3, 3)),
+        inputs.explaining(steps.inputs[some], (errors / scales).clip(-3, 3)),
         units,
         network,
         head,
-        ErrorMap.of(seen[some, :width], errors, some) if design.is_dense else ErrorMap.empty(),
+        ErrorMap.of(seen[some, :width], errors.clip(-_WILD * scales, _WILD * scales), some) if design.is_dense else ErrorMap.empty(),
         trial,
         Hearing.of(trial, head, count, design),
         steps.inputs[:: count // _EXEMPLARS + 1, :states].copy(),

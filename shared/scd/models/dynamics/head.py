@@ -40,8 +40,8 @@ class Head(NamedTuple):
     """0 for an output that is nearly always the same."""
 
 
-def solved(network: Network, inputs: Singles, targets: Singles, ridge: float, steps: int) -> tuple[Network, Head, Singles]:
-    """On some of a context's `steps`. Also returns each step's errors, in scales."""
+def solved(network: Network, inputs: Singles, targets: Singles, ridge: float, steps: int) -> tuple[Network, Head, Singles, Singles]:
+    """On some of a context's `steps`. Also returns each step's errors and scales."""
     features, head, outputs, targets = (
         forward(network, inputs).features,
         network.head.copy(),
@@ -79,7 +79,7 @@ def solved(network: Network, inputs: Singles, targets: Singles, ridge: float, st
         np.log(least),
         (quantile(targets, 0.9) > quantile(targets, 0.1)).astype(np.float32),
     )
-    return network._replace(head=head), found, (errors / np.maximum(scales, least)).clip(-OUTLIER, OUTLIER)
+    return network._replace(head=head), found, errors, np.maximum(scales, least)
 
 
 def quantile(values: Singles, share: float) -> Singles:

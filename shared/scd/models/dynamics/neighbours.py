@@ -25,7 +25,7 @@ class ErrorMap(NamedTuple):
     inputs: Singles
     """By input and exemplar."""
     errors: Singles
-    """By exemplar and output, in scales."""
+    """By exemplar and output."""
     reach: float
     """The squared distance within which an exemplar usually has a neighbour."""
 
@@ -68,12 +68,12 @@ def find_nearest(inputs: Singles, point: Singles, distances: Singles, nearest: I
 
 
 @inlined
-def correction(errors: Singles, nearest: Integers, output: int) -> tuple[float, float]:
-    """For the mean, in scales, and the factor on the scale."""
+def correction(errors: Singles, nearest: Integers, output: int, scale: float) -> tuple[float, float]:
+    """What to add to the mean, and the scale that is left."""
     total = squares = 0.0
     for rank in range(NEIGHBOURS):
         theirs = errors[nearest[rank], output]
         total, squares = total + theirs, squares + theirs * theirs
     mean = total / NEIGHBOURS
-    variance = max((squares - total * mean) / (NEIGHBOURS - 1), 1.0)
+    variance = max((squares - total * mean) / (NEIGHBOURS - 1), scale * scale)
     return mean**3 / (mean**2 + _DOUBT * variance / NEIGHBOURS), math.sqrt(variance)

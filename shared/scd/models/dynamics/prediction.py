@@ -126,9 +126,11 @@ def predict(fit: Fit, rows: Floats, start: int, found: Predictions) -> None:
             target = values[inputs + output] - (values[output] if output < states else 0.0)
             target = (target - fit.outputs.centres[output]) / fit.outputs.spreads[output]
             log_scale = min(max(predicted[outputs + output], fit.head.least_log_scales[output]), MOST_LOG_SCALE)
-            error = min(max((target - predicted[output]) * math.exp(-log_scale), -1e9), 1e9)
+            error, scale = target - predicted[output], math.exp(log_scale)
             if len(error_map.errors):
-                shift, factor = correction(error_map.errors, nearest, output)
-                error, log_scale = (error - shift) / (factor * remoteness), log_scale + math.log(factor * remoteness)
+                shift, scale = correction(error_map.errors, nearest, output, scale)
+                error, scale = error - shift, scale * remoteness
+                log_scale = math.log(scale)
+            error = min(max(error / scale, -1e9), 1e9)
             found.errors[step, output], found.means[step, output] = error, predicted[output]
             found.log_scales[step, output] = log_scale
