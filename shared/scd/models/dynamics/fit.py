@@ -89,7 +89,9 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
         units,
         network,
         head,
-        ErrorMap.of(seen[some, :width], errors.clip(-_WILD * scales, _WILD * scales), some) if design.is_dense else ErrorMap.empty(),
+        ErrorMap.of(seen[some, :width], errors.clip(-_WILD * scales, _WILD * scales), some)
+        if design.is_dense
+        else ErrorMap.empty(),
         trial,
         Hearing.of(trial, head, count, design),
         steps.inputs[:: count // _EXEMPLARS + 1, :states].copy(),

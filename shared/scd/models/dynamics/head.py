@@ -40,7 +40,9 @@ class Head(NamedTuple):
     """0 for an output that is nearly always the same."""
 
 
-def solved(network: Network, inputs: Singles, targets: Singles, ridge: float, steps: int) -> tuple[Network, Head, Singles, Singles]:
+def solved(
+    network: Network, inputs: Singles, targets: Singles, ridge: float, steps: int
+) -> tuple[Network, Head, Singles, Singles]:
     """On some of a context's `steps`. Also returns each step's errors and scales."""
     features, head, outputs, targets = (
         forward(network, inputs).features,

@@ -17,9 +17,9 @@ from scd.models.dynamics.trial import Hearing
 IDLE = -0.02
 """What the bet gains on a step that tells the two apart no better than their own errors do."""
 
-# Two fits of one world differ by so many scales, and by more where the rival's is finer, or much older. They also do
-# where the state lingers: a fit that has been there has learned some of the sensors' noise.
-_LEAST_MISS, _MISS_IF_FINER, _MISS_STEPS, _MISS_IF_LINGERING = 0.35, 1.5, 600, 0.6
+# Two fits of one world differ by so many scales, and by more if the rival is much older. They also do where the
+# state lingers: a fit that has been there has learned some of the sensors' noise.
+_LEAST_MISS, _MISS_STEPS, _MISS_IF_LINGERING = 0.4, 900, 0.4
 
 
 def rival_gains(fit: Fit, own: Predictions, rival: Fit, theirs: Predictions) -> Singles:
@@ -45,8 +45,8 @@ def _write(
             scale = hearing.optimism[output] * hearing.widening[output]
             ratio = math.exp(theirs.log_scales[step, output] + log_units[output] - own.log_scales[step, output]) / scale
             z = own.errors[step, output] / scale
-            shift, miss = z - theirs.errors[step, output] * ratio, least_miss + _MISS_IF_FINER * max(0.0, 0.9 - ratio)
-            miss += _MISS_IF_LINGERING * rebound[output] * (1 - own.motion[step])
+            shift = z - theirs.errors[step, output] * ratio
+            miss = least_miss + _MISS_IF_LINGERING * rebound[output] * (1 - own.motion[step])
             if abs(shift) > miss:
                 gain = log_density(z - shift + math.copysign(miss, shift), 1.0) - log_density(z, 1.0)
                 total, most = total + hearing.tempering[output] * gain, max(most, hearing.caps[0, output])
