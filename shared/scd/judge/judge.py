@@ -151,7 +151,7 @@ class Judge:
             others = [other for other in contexts.stored if other not in (chain.previous, chain.made)]
             self._conclude(chain, name(contexts, split, now, chain.previous, others, bars), now, bare=True)
             return True
-        elif set(after.candidates) & set(before.candidates) or self._is_one_change(chain, split):
+        elif after.shares_candidate(before) or self._is_one_change(chain, split):
             whole = self._rename(chain, now, contexts.stored)
             if whole.verdict is not Verdict.KNOWN_CONTEXT or whole.context != guess:
                 self._conclude(chain, whole, now, bare=True)

@@ -14,7 +14,6 @@ from scd.steps.encoding import Encoder
 
 Fit = TypeVar("Fit")
 
-_KEPT_FITS = 2  # so that a change which the latest one has learned can be taken back
 _STUDIES = 16  # at most, while a context's steps double
 
 
@@ -35,7 +34,7 @@ class FittedModel(Model, Generic[Fit]):
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         super().__init__(encoder, settings)
         self._fits: dict[int, list[Fitted]] = {0: []}
-        """The latest last."""
+        """The last before the latest stay, and the latest two: so a stay or its end can be taken back."""
         self._kin: dict[int, Fit] = {}
         self._stays: dict[int, tuple[int, int]] = {}
         """The first step of each context's latest stay, and the step after its last if it is over."""
@@ -99,7 +98,10 @@ class FittedModel(Model, Generic[Fit]):
     def unlearn(self, context: int, rows: Floats, start: int, stop: int) -> None:
         step = int(rows[start, STEP])
         self._stays[context] = self.since(context), step
-        self._fits[context] = [fitted for fitted in self._fits[context] if fitted.until <= step]
+        fits = self._fits[context]
+        if fits and fits[0].until > step:
+            self._kin[context] = fits[0].fit  # a better start for the next than none
+        fits[:] = [fitted for fitted in fits if fitted.until <= step]
 
     def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
         past, fits = pasts[context], self._fits[context]
@@ -109,7 +111,8 @@ class FittedModel(Model, Generic[Fit]):
             rows = rows[rows[:, FLAGS].astype(int) & PROBING == 0]
             if len(rows) >= self._fewest(context):
                 fit = self.fit(rows, self.fit_of(context), self._kin.pop(context, None))
-                fits[:] = [*fits, Fitted(fit, past.steps - waiting, until)][-_KEPT_FITS:]
+                before_stay = [fitted for fitted in fits[:-1] if fitted.until <= self.since(context)]
+                fits[:] = [*before_stay[-1:], *fits[-1:], Fitted(fit, past.steps - waiting, until)]
             lacking = self._wanted(context) - (past.steps - waiting)
         if fits:
             past.record.trust(self.experience(fits[-1].fit), self.slack(fits[-1].fit))

@@ -16,6 +16,7 @@ NEIGHBOURS = 6
 MOST_EXEMPLARS = 3072
 
 _DOUBT = 2.0  # squared standard errors, at which half of the neighbours' mean error is believed
+_AGREEMENT = 3.0  # times the neighbours' variance, which so few of them may understate
 _PROBES, _APART = 48, 16  # steps closer in time than that are neighbours for that reason alone
 _USUALLY = 0.8
 
@@ -68,12 +69,13 @@ def find_nearest(inputs: Singles, point: Singles, distances: Singles, nearest: I
 
 
 @inlined
-def correction(errors: Singles, nearest: Integers, output: int, scale: float) -> tuple[float, float]:
-    """What to add to the mean, and the scale that is left."""
+def correction(errors: Singles, nearest: Integers, output: int, scale: float, usual: float) -> tuple[float, float]:
+    """What to add to the mean, and the scale that is left. A wide one narrows if the neighbours agree."""
     total = squares = 0.0
     for rank in range(NEIGHBOURS):
         theirs = errors[nearest[rank], output]
         total, squares = total + theirs, squares + theirs * theirs
     mean = total / NEIGHBOURS
-    variance = max((squares - total * mean) / (NEIGHBOURS - 1), scale * scale)
+    variance = (squares - total * mean) / (NEIGHBOURS - 1)
+    variance = max(variance, min(scale * scale, usual * usual + _AGREEMENT * variance))
     return mean**3 / (mean**2 + _DOUBT * variance / NEIGHBOURS), math.sqrt(variance)

@@ -128,7 +128,7 @@ def predict(fit: Fit, rows: Floats, start: int, found: Predictions) -> None:
             log_scale = min(max(predicted[outputs + output], fit.head.least_log_scales[output]), MOST_LOG_SCALE)
             error, scale = target - predicted[output], math.exp(log_scale)
             if len(error_map.errors):
-                shift, scale = correction(error_map.errors, nearest, output, scale)
+                shift, scale = correction(error_map.errors, nearest, output, scale, fit.head.scales[output])
                 error, scale = error - shift, scale * remoteness
                 log_scale = math.log(scale)
             error = min(max(error / scale, -1e9), 1e9)

@@ -19,13 +19,13 @@ IDLE = -0.02
 
 # Two fits of one world differ by so many scales, and by more if the rival is much older. They also do where the
 # state lingers: a fit that has been there has learned some of the sensors' noise.
-_LEAST_MISS, _MISS_STEPS, _MISS_IF_LINGERING = 0.4, 900, 0.4
+_LEAST_MISS, _MISS_STEPS, _MISFIT_STEPS, _MISS_IF_LINGERING = 0.4, 500, 4000, 0.5
 
 
 def rival_gains(fit: Fit, own: Predictions, rival: Fit, theirs: Predictions) -> Singles:
     gains, log_units = np.empty_like(own.trust), np.log(rival.outputs.spreads / fit.outputs.spreads)
-    miss = _LEAST_MISS + _MISS_STEPS * max(0.0, 1 / fit.steps - 1 / rival.steps)
-    direct(_write)(own, theirs, log_units, fit.hearing, miss, fit.trial.rebound, gains)
+    misses = _LEAST_MISS + (_MISS_STEPS + _MISFIT_STEPS * fit.trial.misfit) * max(0.0, 1 / fit.steps - 1 / rival.steps)
+    direct(_write)(own, theirs, log_units, fit.hearing, misses, fit.trial.rebound, gains)
     return gains
 
 
@@ -35,7 +35,7 @@ def _write(
     theirs: Predictions,
     log_units: Floats,
     hearing: Hearing,
-    least_miss: float,
+    misses: Singles,
     rebound: Singles,
     gains: Singles,
 ) -> None:
@@ -46,7 +46,7 @@ def _write(
             ratio = math.exp(theirs.log_scales[step, output] + log_units[output] - own.log_scales[step, output]) / scale
             z = own.errors[step, output] / scale
             shift = z - theirs.errors[step, output] * ratio
-            miss = least_miss + _MISS_IF_LINGERING * rebound[output] * (1 - own.motion[step])
+            miss = misses[output] + _MISS_IF_LINGERING * rebound[output] * (1 - own.motion[step])
             if abs(shift) > miss:
                 gain = log_density(z - shift + math.copysign(miss, shift), 1.0) - log_density(z, 1.0)
                 total, most = total + hearing.tempering[output] * gain, max(most, hearing.caps[0, output])
