@@ -90,4 +90,4 @@ def quantile(values: Singles, share: float) -> Singles:
 
 
 def deviation(errors: Singles) -> Singles:
-    return np.maximum(quantile(np.abs(errors), _QUANTILE) / _NORMAL_QUANTILE, 1e-3)
+    return (quantile(np.abs(errors), _QUANTILE) / np.float32(_NORMAL_QUANTILE)).clip(1e-3)
