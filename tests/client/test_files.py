@@ -1,16 +1,20 @@
 """Reading files: what steps they give, and what is said of those that give none."""
 
+import bz2
+import gzip
+import json
+import lzma
+import zipfile
+from decimal import Decimal
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
 from scd import ScdError
-from scd.steps import FLAGS
-from scd.steps.layout import Layout
 from scd_client.files import source
-from scd_client.files.scan import Reading, Scan
-from scd_client.files.values import NotSymbols
+from tests.client.recorded import scan
 
 MOVES = {
     "states": [1, 2, 1],
@@ -36,21 +40,9 @@ def read(tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content.encode(encoding) if isinstance(content, str) else content)
-        try:
-            return steps_of(Scan(source.Source(path, encoding), Reading(**options)))
-        except NotSymbols:
-            return steps_of(Scan(source.Source(path, encoding), Reading(**options, kind="continuous")))
+        return scan(path, encoding, **options)[None].detector.columns()
 
     return read
-
-
-def steps_of(scan):
-    columns = {}
-    for _, batch in scan.batches():
-        batch = Layout.of(batch, scan.kind).conform(batch)
-        for name, column in (batch.data() | {name: batch.flag(bit) for name, bit in FLAGS.items()}).items():
-            columns.setdefault(name, []).extend(column.tolist())
-    return {name: column for name, column in columns.items() if name not in FLAGS or any(column)}
 
 
 SAVED = {
@@ -67,6 +59,10 @@ SAVED = {
     "title": "My run,,,,,\n,,,,,\n" + CLEAN,
     "export details": "Exported,2024\nRows,3\n\n" + CLEAN,
     "units": f"{HEADER}\ns,-,-,-,points,-\n{BODY}",
+    "dashes for units": f"{HEADER}\n,-,,-,-,\n{BODY}",
+    "currency": CLEAN.replace("-1.5", "-$1.50").replace("1234.25", "1234.25 €"),
+    "R's row names": HEADER + "\n" + "".join(f'"{row}",{line}\n' for row, line in enumerate(BODY.splitlines(), 1)),
+    "semicolons in notes": f"{HEADER},note\n" + BODY.replace("\n", ",a; b; c; d; e; f; g; h\n"),
     "other names": "Time (s),States,ACTION,Next State,Rewards,Done\n" + BODY.replace("true", "1").replace("false", ""),
     "gaps": CLEAN.replace("\n10:01", "\n  \n,,,,,\n\n10:01") + ",,,,,\n\n",
     "totals": CLEAN + "Total,4,,5,1232.75,\n",
@@ -105,7 +101,17 @@ def test_rows_may_span_blocks(read, monkeypatch):
         ("a.txt", "(1, 2)\n(2, 3)\n", {"actions": [[1, 2], [2, 3]]}),
         ("a.csv", "move\n1\n2\n1\n", {"actions": [1, 2, 1]}),
         ("a.csv", "episode,step,action,reward\n0,0,a,1\n0,1,b,1\n", {"actions": ["a", "b"]}),
-        ("a.csv", "time,user,event\n1,ann,in\n2,bob,out\n", {"actions": ["in", "out"]}),
+        ("a.csv", "time,user,event\n1,ann,in\n2,ann,out\n", {"actions": ["in", "out"]}),
+        ("a.csv", "day,event,ms\n1,in,\n1,out,2.5\n1,in,3\n", {"states": [["in", None], ["out", 2.5], ["in", 3]]}),
+        ("a.csv", "x,y\nn/a,#N/A\n1.5,2\n2.5,-\n", {"states": [[None, None], [1.5, 2], [2.5, None]]}),
+        ("a.csv", 'value\n""\n0.5\n\nNaN\n1.5\n', {"states": [[None], [0.5], [None], [1.5]]}),
+        ("a.csv", "x,open\n0.5,TRUE\n1.5,False\n", {"states": [[0.5, "true"], [1.5, "false"]]}),
+        ("a.json", json.dumps([{"cpu": {"a": a, "b": b}} for a, b in CHANNELS["states"]]), CHANNELS),
+        ("a.csv", "episode,action,value\n0,1,0.5\n0,2,1.5\n", {"actions": [1, 2]}),
+        ("a.csv", "time,101,102\n1,0.5,1\n2,1.5,2\n3,0.25,3\n", CHANNELS),
+        ("a.json", "[0, 1, 2]", {"actions": [0, 1, 2]}),
+        ("a.json", '{"action": 0}\n{"action": 1}\n', {"actions": [0, 1]}),
+        ("a.jsonl", '{"action": 0, "reward": NaN}\n{"action": 1, "reward": 1}\n', {"actions": [0, 1]}),
         ("a.csv", "count\n" + "".join(f"{n}\n" for n in range(99)), {"states": [[n] for n in range(99)]}),
         ("a.txt", "0\n0.5\n2\n", SENSOR),
         ("a.csv", "time,load\n1,0%\n2,50%\n3,200%\n", SENSOR),
@@ -117,7 +123,7 @@ def test_rows_may_span_blocks(read, monkeypatch):
         ("a.csv", "value\n0\n0.5\n2\n", SENSOR),
         ("a.csv", "Druck\n0\n0,5\n2\n", SENSOR),
         ("a.csv", "My run\n\nlevel\n(mm)\n0\n0.5\n2\n", SENSOR),
-        ("a.csv", "Zeit,Druck,Notiz\n2024-01-01,0,a\n2024-01-02,0.5,\n2024-01-03,2,b\n", SENSOR),
+        ("a.csv", "Zeit,Druck,Notiz\n2024-01-01,0,\n2024-01-02,0.5,\n2024-01-03,2,\n", SENSOR),
         ("a.csv", "Rate,100\n\nwhen,level\n10:00,0\n10:01,0.5\n10:02,2\n", SENSOR),
         ("a.csv", "state\n1\n2\n", {"states": [[1], [2]]}),
         ("a.csv", "0.5,1\n1.5,2\n0.25,3\n", CHANNELS),
@@ -131,7 +137,7 @@ def test_rows_may_span_blocks(read, monkeypatch):
         ("a.txt", "site,level\nnorth,0\nnorth,0.5\nnorth,2\n", SENSOR),
         ("a.jsonl", "[0.5, 1]\n[1.5, 2]\n\n[0.25, 3]", CHANNELS),
         ("a.jsonl", '{"t": 0, "level": "0"}\n{"t": 1, "level": "0.5"}\n{"t": 2, "level": "2"}\n', SENSOR),
-        ("a", '{"action": 1}\n{"action": "1"}\n', {"actions": [1, "1"]}),
+        ("a", '{"action": 1}\n{"action": "up"}\n', {"actions": [1, "up"]}),
         (
             "a.csv",
             "obs_10,obs_2,action,next_obs_2,next_obs_10,action_prob\n1,2,push,3,4.5,0.1\n",
@@ -169,9 +175,33 @@ def test_options_choose_columns_and_forms(read):
     assert read("ann,in\nbob,in\n", columns={"actions": "2"}) == {"actions": ["in", "in"]}
     assert read("007\n7\n", kind="discrete") == {"actions": ["007", 7]}
     assert read("1,5\n2,5\n", decimal=",") == {"states": [[1.5], [2.5]]}
-    assert read("1,5\n2,5\n", delimiter=",") == {"states": [[1, 5], [2, 5]]}
+    assert read("1,5\n2,6\n", delimiter=",") == {"states": [[1, 5], [2, 6]]}
     assert read("1.5\nnull\n2\n", kind="discrete") == {"actions": ["1.5", "null", 2]}
     assert read(CLEAN.replace(",", "\t"), encoding="utf-16") == MOVES
+
+
+@pytest.mark.parametrize(("suffix", "packer"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_compressed_text(read, suffix, packer):
+    assert read(packer.compress(EUROPEAN.encode()), f"a.csv.{suffix}") == MOVES
+
+
+def test_an_archive_of_one_file(read, tmp_path):
+    records = [dict(zip(MOVES, step, strict=True)) for step in zip(*MOVES.values(), strict=True)]
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("runs/a.json", json.dumps(records, indent=2))
+        archive.writestr("__MACOSX/runs/._a.json", "")
+    assert read(None, "a.zip") == MOVES
+    with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
+        archive.writestr("b.csv", CLEAN)
+    with pytest.raises(ScdError, match="holds 2 files"):
+        read(None, "a.zip")
+
+
+def test_long_decimal_ids_stay_apart(read, tmp_path):
+    for first in (10**17, 10**37):
+        ids = pa.array([Decimal(first + step % 3) for step in range(6)], pa.decimal128(38, 0))
+        parquet.write_table(pa.table({"action": ids}), tmp_path / "a.pq")
+        assert list(map(int, read(None, "a.pq")["actions"])) == [first + step % 3 for step in range(6)]
 
 
 def test_binary_formats(read, tmp_path):
@@ -186,7 +216,7 @@ def test_binary_formats(read, tmp_path):
     parquet.write_table(pa.table({"level": [0.5, 1.5, 0.25], "wait": np.array([1, 2, 3], "m8[s]")}), tmp_path / "a.pq")
     assert read(None, "a.pq") == CHANNELS
     parquet.write_table(pa.table({"action": [1, None]}), tmp_path / "a.pq")
-    with pytest.raises(ScdError, match="row 2, column action: is missing"):
+    with pytest.raises(ScdError, match="row 2, column action: is empty"):
         read(None, "a.pq")
     for array, expected in [
         (np.array(CHANNELS["states"], ">f4", order="F"), CHANNELS),
@@ -220,30 +250,30 @@ def test_binary_formats(read, tmp_path):
         ("a.csv", CLEAN.replace("true", "maybe"), "row 3, column terminated"),
         ("a.csv", CLEAN.replace("\n10:01", "\n\n10:01").replace(",true", ""), "row 4 has 5 cells, not 6"),
         ("a.csv", CLEAN.replace("time", "action"), "both look like actions"),
-        ("a.csv", "value\nn/a\n0.5\n1.5\n", "row 2, column value: 'n/a' is not a number"),
         ("a.csv", "value\n0.5\noops\n1.5\n2.5\n", "row 3, column value: 'oops' is not a number"),
         ("a.csv", "x,y\nbad,0.5\n1.5,2\n2.5,1\n", "row 2, column x"),
         ("a.csv", "t;x\n0;1,234\n1;2,345\n", "row 2, column x: '1,234' could have a decimal or a thousands comma"),
-        ("a.csv", "t;x\n0;0,5\n1;0.5\n", "row 3, column x: '0.5' is not written with ','"),
+        ("a.csv", "t;x\n0;0,5\n1;0.5\n2;1,5\n", "row 3, column x: '0.5' is not written with ','"),
         ("a.csv", "0,5\n1,25\n", "row 1, column 1: '0,5' could be one number or two"),
         ("a.csv", "state,action\n1,2\n", "no next_state column"),
-        ("a.csv", "who,what\nann,in\n", "name it with --actions or --states (its columns are 'who', 'what')"),
+        ("a.csv", "pid,run\n1,2\n", "choose with --actions or --states (its columns are 'pid', 'run')"),
+        ("a.csv", "t;x\n0;987\n1;1.012\n", "row 3, column x: '1.012' could have a decimal or a thousands point"),
+        ("a.csv", "x,y\n0.5,1\n1.5,inf\n", "row 3, column y: must be finite"),
+        ("a.csv", 'x,y\n0.5,a\n1.5,"b\n2.5,c\n', "has a quote that is never closed"),
+        ("a.csv", "obs\n[1 2.5]\n[1 2 3]\n", "row 3, column obs: '[1 2 3]' is not as many numbers"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-20], "a.csv.gz: Compressed file ended"),
+        ("a.zip", "text", "a.zip: File is not a zip file"),
         ("a.csv", HEADER, "holds no steps"),
         ("a.csv", "", "holds no steps"),
         ("a.csv", "action\né\n".encode("cp1252"), "--encoding"),
         ("a.txt", "a\n" + "b" * 1001, "row 2, column 1: is over the symbol length limit"),
         ("a.txt", "b" * 2**23, "has a line over the limit"),
-        ("a.jsonl", '{"action": 1}\n{"action": NaN}\n', "row 2: each line must be one JSON value"),
-        ("a.jsonl", '{"action": 1}\n\n{}\n', "row 3, column action: is missing"),
+        ("a.jsonl", '{"action": 1}\n{"action": }\n', "row 2: each line must be one JSON value"),
+        ("a.jsonl", '{"action": 1}\n\n{}\n', "row 3, column action: is empty"),
         ("a.jsonl", '{"action": 1}\n2\n', "row 2 is not a JSON object"),
-        ("a.json", "[0, 1, 2]", "write one step a line"),
-        ("a.csv", "x,y\nn/a,n/a\n1.5,2\n2.5,1\n", "row 2, column x"),
-        ("a.csv", 'value\n0.5\n\n""\n1.5\n', "row 4, column value: is empty"),
-        ("a.csv", "level\n" + "nan\n" * 60 + "0.5\n", "row 2, column"),
-        ("a.txt", "a\x1fb\n", "row 1 has 2 cells"),
-        ("a.csv", 'value\n""\n0.5\n1.5\n', "row 2, column value: is empty"),
+        ("a.json", '{"x": [0, 1, 2]}', "is not a JSON array"),
         ("a.parquet", "text", "a.parquet: "),
-        ("a.xlsx", "", "save the sheet as CSV"),
+        ("a.xlsx", "", "is not a workbook"),
         ("absent.csv", None, "absent.csv: No such file"),
     ],
     ids=lambda value: str(value)[-30:],

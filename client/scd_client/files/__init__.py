@@ -1,5 +1,5 @@
 """Recorded sequences, for `scd detect`.
 
-`source` gives a file's bytes or text, `formats` its rows as chunks of cells, `plan` decides what each column is, and
-`values` reads the cells. `scan` runs them in turn and feeds a detector.
+`formats` gives a `source` as chunks of cells, and `rows` adds their times and splits them into streams. For each,
+`survey` learns what the columns hold, `plan` decides what to watch, and `watch` feeds a detector. `scan` runs them.
 """

@@ -1,29 +1,26 @@
 """What `scd detect` does and prints."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 import scd
-from scd.errors import ScdError
-from scd.settings import Kind
-from scd.verdicts import Report
+import scd_client
 from scd_client.files import words
-from scd_client.files.scan import Reading, Scan
+from scd_client.files.options import Reading
+from scd_client.files.scan import Scan
 from scd_client.files.source import Source
-from scd_client.files.values import NotSymbols
+from scd_client.files.watch import Watch
 
 if TYPE_CHECKING:
-    from scd_client.gym.feed import AnyDetector
-
-_PLOT_SUFFIXES = ("", ".png", ".svg", ".pdf", ".jpg", ".jpeg")
-_LIVE_WIDTHS = (5, 10, 10, 14, 7, 0)
-_LABEL_WIDTH = 22
+    from scd_client.remote.blocking import Client
 
 
 @dataclass
@@ -36,103 +33,80 @@ class Detect:
     stream: str | None = None
     as_json: bool = False
     plot: Path | None = None
-    _followed: Scan | None = None
 
-    def run(self) -> None:
-        self._check_options()
-        try:
-            self._attempt(self.reading)
-        except NotSymbols as sign:
-            if not self.source.can_restart or (self.stream is not None and self.source.is_live):
-                raise ScdError(f"{sign}, but the rows before were read as symbols; give --kind continuous") from None
-            if self._followed is not None:
-                print(f"{words.printable(str(sign))}, so all of it is read again as numbers.", file=sys.stderr)
-            self._attempt(replace(self.reading, kind="continuous"))
-
-    def _check_options(self) -> None:
-        """Before the work, which may be long."""
-        scd.Settings(kind=self.reading.kind, **self.settings)
-        if self.stream is not None and self.server is None:
-            raise ScdError("--stream needs --server")
-        if self.plot is None:
-            return
-        if self.plot.suffix.lower() not in _PLOT_SUFFIXES:
-            raise ScdError(f"--plot: the name must end in {', '.join(_PLOT_SUFFIXES[1:])}")
-        if not self.plot.parent.is_dir():
-            raise ScdError(f"--plot: there is no folder {self.plot.parent}")
-
-    def _attempt(self, reading: Reading) -> None:
+    def run(self) -> int:
+        """How many changes stand."""
+        scd.Settings(kind=self.reading.kind, **self.settings)  # checked before the work, which may be long
+        scan = Scan(self.source, self.reading, is_kept=self.stream is not None)
         if self.stream is not None and not self.source.is_live:
-            Scan(self.source, reading).check()  # a stream that is kept gets the whole file or none of it
-        scan = Scan(self.source, reading)
+            deque(scan.run(lambda _: None), 0)  # a stream that is kept gets the whole file or none of it
         with ExitStack() as stack:
-            with self._progress() as advance:
+            client = None if self.server is None else stack.enter_context(scd_client.Client(self.server))
+            follow = self._follow if self.source.is_live else self._show_progress
+            try:
+                follow(scan.run(partial(self._equip, client, stack)))
+            except KeyboardInterrupt:  # which is how following ends
+                if not (self.source.is_live and any(watch.has_begun for watch in scan.watches.values())):
+                    raise
+            if date := scan.reader.clock.doubtful:
+                cause = f"{date!r} could have its day or its month first, so steps get no times"
+                print(f"scd: {cause}; give --day-first or --month-first", file=sys.stderr)
+            return self._finish([watch for watch in scan.watches.values() if watch.detector])
 
-                def hear(report: Report) -> None:
-                    advance()
-                    if self.source.is_live and not self.as_json:
-                        self._follow(scan, report)
+    def _equip(self, client: "Client | None", stack: ExitStack, watch: Watch) -> None:
+        settings = {"kind": watch.plan.kind, **self.settings}
+        if self.plot is not None:
+            from scd_client.files.plot import Trace
 
-                try:
-                    scan.run(lambda kind: self._open_detector(kind, stack), hear)
-                except KeyboardInterrupt:
-                    # That is how following ends.
-                    if not self.source.is_live or scan.detector is None:
-                        raise
-            self._finish(scan)
+            watch.trace = Trace()
+        if client is None:
+            watch.detector = scd.Detector(**settings)
+        elif self.stream is not None:
+            watch.detector = client.stream(self.stream + ("" if watch.group is None else f"/{watch.group}"), **settings)
+        else:
+            from scd_client.remote.connection import Unavailable
+            from scd_client.remote.protocol import scratch_name
 
-    def _open_detector(self, kind: Kind, stack: ExitStack) -> "AnyDetector":
-        if self.server is None:
-            return scd.Detector(kind=kind, **self.settings)
-        from scd_client.remote.blocking import Client
+            watch.detector = client.stream(name := scratch_name(), **settings)
+            stack.push(lambda _, error, __: None if isinstance(error, Unavailable) else client.delete(name))
 
-        client = stack.enter_context(Client(self.server))
-        if self.stream is not None:
-            return client.stream(self.stream, kind=kind, **self.settings)
-        from scd_client.remote.connection import Unavailable
-        from scd_client.remote.protocol import scratch_name
-
-        detector = client.stream(scratch_name(), kind=kind, **self.settings)
-        stack.push(lambda _, error, __: None if isinstance(error, Unavailable) else client.delete(detector.name))
-        return detector
-
-    @contextmanager
-    def _progress(self) -> Iterator[Callable[[], None]]:
-        if self.source.is_live or not sys.stderr.isatty():
-            yield lambda: None
+    def _show_progress(self, work: Iterator[Watch]) -> None:
+        if not sys.stderr.isatty():
+            deque(work, 0)
             return
         from rich.console import Console
         from rich.progress import Progress
 
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
             task = progress.add_task("Reading", total=1)
-            yield lambda: progress.update(task, completed=self.source.done)
+            for _ in work:
+                progress.update(task, completed=self.source.share_read)
 
-    def _follow(self, scan: Scan, report: Report) -> None:
-        widths = [*_LIVE_WIDTHS]
-        if scan.has_labels:
-            widths[1:3] = [_LIVE_WIDTHS[1] + _LABEL_WIDTH] * 2
-        if self._followed is not scan:
-            self._followed = scan
-            print(words.watching(scan), flush=True)
-        if report and len(scan.events) == len(report.events):
-            print(words.aligned(words.HEADINGS, widths))
-        for event in report.events:
-            print(words.aligned(words.event_cells(event, scan), widths), flush=True)
+    def _follow(self, work: Iterator[Watch]) -> None:
+        shown: dict[Watch, int] = {}
+        for watch in work:
+            if watch.has_begun and not self.as_json:
+                lines = [] if watch in shown else words.opening(watch)
+                _say(watch, lines + words.table(watch, shown.get(watch, 0), is_live=True))
+                shown[watch] = len(watch.events)
 
-    def _finish(self, scan: Scan) -> None:
-        assert scan.detector is not None
-        report = scan.detector.report()
-        if scan.events:
-            report.verdict, report.events = scan.events[-1].verdict, scan.events
+    def _finish(self, watches: list[Watch]) -> int:
+        reports, changes = {}, {}
+        for watch in sorted(watches, key=lambda watch: watch.group or ""):
+            report, changes[watch] = watch.outcome()
+            reports[watch.group] = report.to_dict() | {"watched": watch.plan.watched, "left_out": watch.plan.left_out}
+            if not self.as_json:
+                lines = [] if self.source.is_live else words.opening(watch) + words.table(watch)
+                _say(watch, [*lines, words.summary(report, changes[watch])])
         if self.as_json:
-            sys.stdout.buffer.write(msgspec.json.encode(report.to_dict()) + b"\n")
-        else:
-            if not self.source.is_live:
-                print(words.watching(scan), *words.table(scan), sep="\n")
-            print(words.summary(report))
+            sys.stdout.buffer.write(msgspec.json.encode(reports.get(None) or {"groups": reports}) + b"\n")
         if self.plot is not None:
             from scd_client.files.plot import save_plot
 
-            title = words.printable(Path(self.source.name).name)
-            save_plot(self.plot, title, scan.detector.scores(), scan.detector.events(), report.steps)
+            save_plot(self.plot, Path(self.source.name).name, sorted(changes, key=lambda watch: not changes[watch]))
+        return sum(changes.values())
+
+
+def _say(watch: Watch, lines: list[str]) -> None:
+    for line in lines:
+        print(words.printable(line if watch.group is None else f"{watch.group}: {line}"), flush=True)

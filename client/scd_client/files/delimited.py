@@ -11,80 +11,69 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from scd.errors import ScdError
-from scd_client.files.cells import Mark, is_figure
-from scd_client.files.chunks import SAMPLE_ROWS, Chunk, Glossary, Table
-from scd_client.files.header import WHOLE_LINE, Shape, find_shape
+from scd_client.files.column import Cells, Chunk
+from scd_client.files.header import Shape, find_shape
+from scd_client.files.options import SAMPLE_ROWS, Reading
 from scd_client.files.source import MAX_LINE
 
-_SUMMARIES = ("total", "totals", "grand total", "subtotal", "sum", "average", "mean")
-_SUMMARY_CELLS = {case(word) + end for word in _SUMMARIES for case in (str, str.title, str.upper) for end in ("", ":")}
-_PADDING = re.compile(r"^[ \t]+|[ \t]+$", re.MULTILINE)
+_TOTAL = r"(?i)^ *((grand )?totals?|subtotal|sum|average|mean):? *$"
 _SPACES = re.compile(r"[ \t]+")
+_PADDING = re.compile(r"^ | $", re.MULTILINE)
 
 
-def read_delimited(
-    blocks: Iterator[str], delimiter: str | None, mark: Mark | None, meaning: Glossary, is_table: bool
-) -> Table:
+def read_delimited(blocks: Iterator[str], reading: Reading, delimiter: str | None, is_table: bool) -> Iterator[Chunk]:
+    """`is_table` is false if lines may be free text."""
     head = ""
     for block in blocks:
         head += block
         if head.count("\n") >= SAMPLE_ROWS and head.strip():
             break
     leading_blanks = head.count("\n", 0, len(head) - len(head.lstrip()))
-    lines = head.split("\n", leading_blanks + SAMPLE_ROWS)[:-1]
-    shape = find_shape(lines, delimiter, mark, meaning, is_table)
+    shape = find_shape(head.split("\n", leading_blanks + SAMPLE_ROWS)[:-1], reading, is_table, delimiter)
     body = chain([head.split("\n", shape.first_line)[-1]], blocks)
-    is_quoted = is_table or shape.delimiter != WHOLE_LINE
-    # A word where a number or date belongs can open a row of totals. Among words, it is one more symbol.
-    may_sum = shape.width > 1 or is_table
-    may_sum &= 2 * sum(is_figure(row[0]) for row in shape.sample) > len(shape.sample)
-    sample = [row for row in shape.sample if not (may_sum and row[0] in _SUMMARY_CELLS)]
-    columns = [[row[column] for row in sample] for column in range(shape.width)]
-    chunks = _chunks(_whole_rows(body) if is_quoted else body, shape, is_quoted, may_sum)
-    return Table(shape.names, columns, chunks, is_text=True)
+    return _chunks(_whole_rows(body, shape) if shape.is_quoted else body, shape)
 
 
-def _whole_rows(blocks: Iterator[str]) -> Iterator[str]:
+def _whole_rows(blocks: Iterator[str], shape: Shape) -> Iterator[str]:
     """Holds back a row whose quoted cell goes on in the next block."""
+    gap = re.escape(shape.delimiter) + r"\n"
+    # A quote counts only at the start of a cell, so that 5" is a plain one.
+    closed = re.compile(rf'(?:[^"]++|(?<![^{gap}])"(?:[^"]++|"")*+"|(?<=[^{gap}])")*+')
     held = ""
     for block in blocks:
         text, held = held + block, ""
         if text.count('"') % 2:
-            end, odd = len(text), True
-            while odd and end:
-                start = text.rfind("\n", 0, end - 1) + 1
-                odd ^= bool(text.count('"', start, end) % 2)
-                end = start
-            if len(text) - end < MAX_LINE and re.search(r'(^|[,;\t| ])"', text[end : text.index("\n", end)]):
-                text, held = text[:end], text[end:]
+            end = len(text)
+            while (match := closed.match(text, 0, end)) and match.end() < end:
+                end = text.rfind("\n", 0, match.end()) + 1
+            text, held = text[:end], text[end:]
         yield text
-    yield held
+        if len(held) > MAX_LINE:
+            break
+    if held:
+        raise ScdError(f"has a quote that is never closed, in {held[:60]!r}")
 
 
-def _chunks(blocks: Iterator[str], shape: Shape, is_quoted: bool, may_sum: bool) -> Iterator[Chunk]:
+def _chunks(blocks: Iterator[str], shape: Shape) -> Iterator[Chunk]:
     row = shape.first_row
     for text in filter(None, blocks):
-        columns, ragged = _cut(text, shape, is_quoted)
+        columns, ragged = _cut(text, shape)
+        for entry in ragged:
+            if entry.text.strip(shape.delimiter + " \t"):
+                found = f"{entry.actual_columns} cells, not {shape.width}"
+                raise ScdError(f"row {row + entry.number - 1} has {found}: {entry.text[:40]!r}")
         count = len(columns[0]) + len(ragged)
         rows = np.delete(np.arange(row + 1, row + count + 1), [entry.number - 2 for entry in ragged])
-        wanted = _wanted(columns, may_sum)
-        if shape.width == 1 and is_quoted and not wanted.all() and text.count("\n") == len(wanted):
-            wanted |= np.array(text.split("\n")[:-1], object) == '""'  # a missing value, not a blank line
-        faults = [entry for entry in ragged if entry.text.strip(shape.delimiter + " \t")]
-        if faults:
-            wanted &= rows < row + faults[0].number - 1
-        if wanted.any():
-            yield Chunk(columns if wanted.all() else [column.filter(wanted) for column in columns], rows[wanted])
-        if faults:
-            found, start = faults[0].actual_columns, faults[0].text[:40]
-            raise ScdError(f"row {row + faults[0].number - 1} has {found} cells, not {shape.width}: {start!r}")
+        if (wanted := _wanted(columns, shape)).any():
+            columns = columns if wanted.all() else [column.filter(wanted) for column in columns]
+            yield Chunk(shape.names, columns, rows[wanted])
         row += count
 
 
-def _cut(text: str, shape: Shape, is_quoted: bool) -> tuple[list[Any], list[Any]]:
-    """The columns, and the rows that have too few or too many cells."""
+def _cut(text: str, shape: Shape) -> tuple[list[Cells], list[Any]]:
+    """The columns, with null for an empty cell, and the rows that have too few or too many cells."""
     if shape.delimiter == " ":
-        text = _SPACES.sub(" ", _PADDING.sub("", text))
+        text = _PADDING.sub("", _SPACES.sub(" ", text))
     ragged = []
 
     def note(row: Any) -> str:
@@ -98,23 +87,29 @@ def _cut(text: str, shape: Shape, is_quoted: bool) -> tuple[list[Any], list[Any]
         csv.ReadOptions(column_names=names, skip_rows=1, use_threads=False, block_size=len(data) + 1),
         csv.ParseOptions(
             delimiter=shape.delimiter or "\x1f",
-            quote_char='"' if is_quoted else False,
-            newlines_in_values=is_quoted,
+            quote_char='"' if shape.is_quoted else False,
+            newlines_in_values=shape.is_quoted,
             ignore_empty_lines=False,
             invalid_row_handler=note,
         ),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            check_utf8=False,
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=shape.width > 1,  # in a single column, "" is a gap and not a blank row
+        ),
     )
     return [column.combine_chunks() for column in table.columns], ragged
 
 
-def _wanted(columns: list[Any], may_sum: bool) -> Any:
+def _wanted(columns: list[Cells], shape: Shape) -> Any:
     """False for blank rows and rows of totals."""
-    first = pc.ascii_trim_whitespace(columns[0])
-    wanted = pc.binary_length(first).to_numpy() > 0
-    if not wanted.all():
-        for column in columns[1:]:
-            wanted |= pc.binary_length(pc.ascii_trim_whitespace(column)).to_numpy() > 0
-    if may_sum and len(first) and pc.max(first).as_py() >= "A":
-        wanted &= ~pc.is_in(first, pa.array(_SUMMARY_CELLS)).to_numpy(zero_copy_only=False)
+    wanted = np.zeros(len(columns[0]), bool)
+    for column in columns:
+        if not wanted.all():
+            wanted |= ~pc.ascii_is_space(column).fill_null(True).to_numpy(zero_copy_only=False)
+    for column in (columns[index] for index in shape.totals_in):
+        if (pc.max(column).as_py() or "") >= "A":
+            wanted &= ~pc.match_substring_regex(column, _TOTAL).fill_null(False).to_numpy(zero_copy_only=False)
     return wanted

@@ -1,160 +1,87 @@
-"""Opens a source as a table, whatever its format."""
+"""Opens a source as chunks of cells, whatever its format."""
 
+import csv
+import io
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
 from scd.errors import ScdError
-from scd_client.files.cells import Mark
-from scd_client.files.chunks import SAMPLE_ROWS, Cells, Chunk, Glossary, Table, as_list
+from scd_client.files.column import Chunk
 from scd_client.files.delimited import read_delimited
+from scd_client.files.options import SAMPLE_ROWS, Reading
+from scd_client.files.records import read_json, read_json_lines
 from scd_client.files.source import BLOCK_BYTES, Source
 
-_NOT_READ = {
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), "save the sheet as CSV"),
-    **dict.fromkeys((".gz", ".bz2", ".xz", ".zst", ".zip"), "unpack it, or pipe it to `scd detect -`"),
-    ".npz": "save one array as .npy",
-}
 _PARQUET_ROWS = 2**15
+_TWO_JSON_LINES = re.compile(rb"[^\n]*[]}]\s*\n\s*[{[]")
 
 
-def open_table(source: Source, delimiter: str | None, mark: Mark | None, meaning: Glossary) -> Table:
-    suffix = source.path.suffix.lower() if source.path else ""
-    if suffix in _NOT_READ:
-        raise ScdError(f"{suffix} files are not read; {_NOT_READ[suffix]}")
-    if source.path and suffix == ".npy":
-        return _from_chunks(*_read_npy(source, source.path))
-    if source.path and suffix in (".parquet", ".pq"):
-        return _from_chunks(*_read_parquet(source, source.path))
-    blocks = source.text()
-    first = next(blocks, "")
-    blocks = chain([first], blocks)
-    is_table = suffix in (".csv", ".tsv", ".tab")
-    if suffix in (".jsonl", ".ndjson", ".json") or (not is_table and first.lstrip().startswith(('{"', '{ "'))):
-        return _from_chunks(*_read_json_lines(blocks, meaning, suffix == ".json"))
-    return read_delimited(blocks, delimiter, mark, meaning, is_table)
+def read_chunks(source: Source, reading: Reading) -> Iterator[Chunk]:
+    if source.path and (read := _BINARY.get(source.path.suffix.lower())):
+        return read(source, source.path)
+    first = next(blocks := source.blocks(), b"")
+    blocks, suffix = chain([first], blocks), source.suffix
+    if suffix in (*_BINARY, ".npz", ".zst"):
+        raise ScdError(f"must be unpacked first, as a {suffix} file")
+    if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        return read_delimited(_sheet_as_text(b"".join(blocks), reading.sheet), reading, "\t", is_table=True)
+    if suffix == ".json" and not _TWO_JSON_LINES.match(first):
+        return read_json(b"".join(blocks).decode(source.encoding))
+    is_table, opening = suffix in (".csv", ".tsv", ".tab"), first[:100].decode(source.encoding, "ignore").lstrip()
+    if suffix in (".jsonl", ".ndjson", ".json") or (not is_table and opening.startswith(('{"', '{ "'))):
+        return read_json_lines(source.lines(blocks))
+    return read_delimited(source.lines(blocks), reading, reading.delimiter, is_table)
 
 
-def _from_chunks(names: list[str] | None, chunks: Iterator[Chunk]) -> Table:
-    first = next(chunks, None)
-    if first is None:
-        raise ScdError("holds no steps")
-    return Table(names, [as_list(cells[:SAMPLE_ROWS]) for cells in first.columns], chain([first], chunks))
+def _sheet_as_text(workbook: bytes, name: str | None) -> Iterator[str]:
+    """A sheet has titles, units and totals just as its export does, so it is read as one."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(workbook))
+        titles = [name] if name else book.sheet_names
+        sheets = [book.get_sheet_by_name(each, load_merged_cells=False) for each in titles]
+    except CalamineError as error:
+        raise ScdError(f"has no sheet {name!r}" if name else f"is not a workbook ({error})") from None
+    if len(long := [sheet.name for sheet in sheets if sheet.height > SAMPLE_ROWS]) > 1:
+        raise ScdError(f"has several tables; choose with --sheet ({', '.join(map(repr, long))})")
+    rows = max(sheets, key=lambda sheet: sheet.height * sheet.width).to_python(skip_empty_area=False)
+    writer = csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n")
+    writer.writerows([int(cell) if isinstance(cell, float) and cell % 1 == 0 else cell for cell in row] for row in rows)
+    yield text.getvalue()
 
 
-def _read_npy(source: Source, path: Path) -> tuple[list[str] | None, Iterator[Chunk]]:
-    def mapped() -> Any:
-        try:
-            return np.lib.format.open_memmap(path, mode="r")
-        except (ValueError, SyntaxError, EOFError) as error:
-            raise ScdError(f"is not a .npy file of numbers or strings ({error})") from None
-
-    whole = mapped()
-    shape, names = whole.shape, whole.dtype.names
-    if len(shape) not in ((1,) if names else (1, 2)) or 0 in shape[1:]:
-        raise ScdError(f"has shape {shape}; it must have one entry or one row a step")
-    count = max(SAMPLE_ROWS, 2 * BLOCK_BYTES // max(whole[:1].nbytes, 8))
-
-    def chunks() -> Iterator[Chunk]:
-        for start in range(0, shape[0], count):
-            part = np.array(mapped()[start : start + count])  # mapped afresh, so that pages already read are let go
-            source.done = (start + len(part)) / shape[0]
-            columns = [part[name] for name in names] if names else list(part.reshape(len(part), -1).T)
-            yield Chunk([_decoded(cells) for cells in columns], np.arange(start + 1, start + len(part) + 1))
-
-    return list(names) if names else None, chunks()
+def _read_npy(source: Source, path: Path) -> Iterator[Chunk]:
+    try:
+        whole = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, SyntaxError, EOFError) as error:
+        raise ScdError(f"is not a .npy file of numbers or strings ({error})") from None
+    names, count = list(whole.dtype.names or ()), max(SAMPLE_ROWS, 2 * BLOCK_BYTES // max(whole[:1].nbytes, 8))
+    if whole.ndim not in ((1,) if names else (1, 2)) or 0 in whole.shape[1:]:
+        raise ScdError(f"has shape {whole.shape}; it must have one entry or one row a step")
+    for start in range(0, len(whole), count):
+        # Mapped afresh, to let go of the pages already read.
+        part = np.load(path, mmap_mode="r")[start : start + count].astype(whole.dtype.newbyteorder("="))
+        source.share_read = (start + len(part)) / len(whole)
+        columns = [part[name] for name in names] if names else part.reshape(len(part), -1).T
+        arrays = [pa.array(cells if cells.ndim == 1 else list(cells)) for cells in columns]
+        yield Chunk(names, arrays, np.arange(len(part)) + start + 1)
 
 
-def _decoded(cells: Any) -> Cells:
-    return np.char.decode(cells, "utf-8", "backslashreplace") if cells.dtype.kind == "S" else cells
-
-
-def _read_parquet(source: Source, path: Path) -> tuple[list[str], Iterator[Chunk]]:
+def _read_parquet(source: Source, path: Path) -> Iterator[Chunk]:
     from pyarrow import parquet
 
-    file = parquet.ParquetFile(path.open("rb"), buffer_size=BLOCK_BYTES, pre_buffer=False)
-
-    def chunks() -> Iterator[Chunk]:
-        start = 0
-        try:
-            for batch in filter(len, file.iter_batches(_PARQUET_ROWS, use_threads=False)):
-                source.done = (start + len(batch)) / file.metadata.num_rows
-                yield Chunk(list(map(_unpacked, batch.columns)), np.arange(start + 1, start + len(batch) + 1))
-                start += len(batch)
-        finally:
-            file.close(force=True)
-
-    return file.schema_arrow.names, chunks()
+    with path.open("rb") as raw:
+        file, start = parquet.ParquetFile(raw, buffer_size=BLOCK_BYTES, pre_buffer=False), 0
+        for batch in filter(len, file.iter_batches(_PARQUET_ROWS, use_threads=False)):
+            source.share_read = (start + len(batch)) / file.metadata.num_rows
+            yield Chunk(batch.schema.names, batch.columns, np.arange(len(batch)) + start + 1)
+            start += len(batch)
 
 
-def _unpacked(cells: Any) -> Cells:
-    """As NumPy where that is exact and quick."""
-    kind = cells.type
-    if pa.types.is_dictionary(kind):
-        return _unpacked(cells.dictionary_decode())
-    if pa.types.is_decimal(kind):
-        return _unpacked(cells.cast(pa.float64()))
-    if pa.types.is_duration(kind):
-        return _unpacked(cells.cast(pa.int64()))
-    if pa.types.is_temporal(kind):
-        return cells.cast(pa.string())
-    if cells.null_count:
-        return cells
-    if pa.types.is_primitive(kind):
-        return cells.to_numpy(zero_copy_only=False)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        flat, lengths = _unpacked(cells.flatten()), cells.value_lengths().to_numpy()
-        if isinstance(flat, np.ndarray) and flat.ndim == 1 and lengths.min() == lengths.max():
-            return flat.reshape(len(cells), lengths[0])
-    return cells
-
-
-def _read_json_lines(
-    blocks: Iterator[str], meaning: Glossary, may_be_document: bool
-) -> tuple[list[str] | None, Iterator[Chunk]]:
-    groups = _json_values(blocks)
-    head, head_rows = [], []
-    for values, rows in groups:
-        head += values
-        head_rows += rows
-        if len(head) >= SAMPLE_ROWS:
-            break
-    if may_be_document and len(head) == 1:
-        raise ScdError("is one JSON value; write one step a line, as JSON Lines")
-    groups = chain([(head, head_rows)], groups)
-    if not head or not isinstance(head[0], dict):
-        return None, (Chunk([values], np.array(rows)) for values, rows in groups if values)
-    names = list({name: None for record in head[:SAMPLE_ROWS] if isinstance(record, dict) for name in record})
-
-    def chunks() -> Iterator[Chunk]:
-        for records, rows in groups:
-            if set(map(type, records)) - {dict}:
-                row = next(row for row, record in zip(rows, records, strict=True) if not isinstance(record, dict))
-                raise ScdError(f"row {row} is not a JSON object, as the first is")
-            # A flag may first be written long after the sample, on the step that raises it.
-            names.extend(sorted(filter(meaning, set().union(*records) - set(names))))
-            if records:
-                yield Chunk([[record.get(name) for record in records] for name in names], np.array(rows))
-
-    return names, chunks()
-
-
-def _json_values(blocks: Iterator[str]) -> Iterator[tuple[list[Any], list[int]]]:
-    before = 0
-    for block in blocks:
-        values, rows = [], []
-        for row, line in enumerate(block.split("\n")[:-1], before + 1):
-            try:
-                values.append(msgspec.json.decode(line))
-            except (msgspec.DecodeError, RecursionError) as error:
-                if not line.strip():
-                    continue
-                raise ScdError(f"row {row}: each line must be one JSON value; {error}, in {line[:60]!r}") from None
-            rows.append(row)
-        before += block.count("\n")
-        yield values, rows
+_BINARY = {".npy": _read_npy, ".parquet": _read_parquet, ".pq": _read_parquet}

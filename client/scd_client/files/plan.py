@@ -1,224 +1,111 @@
 """Decides which columns are watched, and as what."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from scd.errors import ScdError
-from scd.steps import COLUMNS, FLAGS, VALUES
-from scd_client.files.cells import is_figure, is_missing, is_numeric
-from scd_client.files.chunks import Meaning, Table
+from scd.settings import Kind
+from scd.steps import COLUMNS, DATA, FLAGS, VALUES
+from scd_client.files import names
+from scd_client.files.profile import Profile
+from scd_client.files.spelling import FLAG_WORDS
 
-_ALIASES = {
-    "states": ("state", "observation", "obs"),
-    "next_states": ("nextstate", "nextobservation", "nextobs"),
-    "actions": ("action",),
-    "rewards": ("reward",),
-    "terminated": ("terminated", "terminal", "done"),
-    "truncated": ("truncated",),
-    "probing": ("probing",),
-}
-_ROLES = {alias + plural: role for role, aliases in _ALIASES.items() for alias in aliases for plural in ("", "s")}
-_PART = re.compile(r"((?:next[\W_]?)?[a-z]+)(?:[\W_]*(\d+)\W*|[\W_]+(.+))")
-_LABEL = re.compile(
-    r"(date|time|datetime|timestamp|timestep|step|globalstep|t|tick|frame|index|indexlevel0|unnamed0)s?(ms|us|ns|sec|utc)?"
-)
-_ABOUT_TIME = re.compile("time|epoch|elapsed|second")
-_COUNTERS = {"episode", "episodes", "seed", "run", "id", "row"}
-_SYMBOLS = {"symbol", "symbols", "event", "events", "token", "tokens"}
+Roles = dict[str, list[int]]
+"""Columns by position, for each column of a batch. Several make a vector or a table."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    roles: dict[str, list[int]]
-    """The table's columns for each column of a batch. Several make a vector."""
-    label: int | None
-    is_open: bool = False
-    """Nothing says what the one watched column holds: it is symbols if its values are few and whole, else a sensor."""
+    kind: Kind
+    roles: Roles
+    texts: set[int]
+    """The watched columns that are not read as numbers."""
+    label: list[int]
+    """What is shown beside a step, in place of its time."""
+    is_reversed: bool
+    left_out: dict[str, str] = field(compare=False)
+    """Titles, and why."""
+    titles: list[str] = field(compare=False)
+
+    @property
+    def watched(self) -> dict[str, list[str]]:
+        return {role: [self.titles[place] for place in places] for role, places in self.roles.items()}
+
+    @property
+    def is_table(self) -> bool:
+        return self.kind == "continuous" and "actions" not in self.roles
 
 
-def meaning(name: str, chosen: Mapping[str, str]) -> Meaning:
-    key = _key(name)
-    asked = {_key(word) for words in chosen.values() for word in words.split(",") if not word.isdigit()} - {""}
-    if key in asked or key in _SYMBOLS or key == "value" or _ROLES.get(key) in VALUES:
-        return Meaning.WATCHED
-    return Meaning.KNOWN if key in _ROLES or _LABEL.fullmatch(key) else Meaning.NONE
+def make_plan(
+    columns: Sequence[Profile], picked: Roles, dates: list[int], kind: Kind | None, is_reversed: bool, goes_on: bool
+) -> Plan:
+    """`goes_on` says that rows may follow which cannot change the plan, and in which a constant may move."""
+    taken = {place for places in picked.values() for place in places}
+    reasons = {place: column.why_left_out(is_reversed) for place, column in enumerate(columns) if place not in taken}
+    reasons |= dict.fromkeys(reasons.keys() & dates, "a step or time")
+    if 0 in reasons and not columns[0].name and columns[-1].name:
+        reasons[0] = "row names"
+    chosen = {role: places for role, places in picked.items() if role in (*DATA, *FLAGS)}
+    roles = _named_roles(columns, chosen, reasons)
+    if roles.keys().isdisjoint(VALUES):
+        flags = {place for places in roles.values() for place in places}
+        roles |= _guess(columns, {p: why for p, why in reasons.items() if p not in flags}, kind, goes_on)
+    watched = {place: columns[place] for role in VALUES for place in roles.get(role, [])}
+    if "actions" in roles:
+        kind = kind or ("continuous" if any(column.has_fraction for column in watched.values()) else "discrete")
+        texts = {place for place, column in watched.items() if column.is_numeric is False}
+    else:
+        texts = {place for place, column in watched.items() if column.holds_text}
+        kind = kind or ("discrete" if len(watched) == len(texts) == 1 else "continuous")
+    roles = {role: places for role in COLUMNS if (places := (picked | roles).get(role))}
+    rest = {place: why for place, why in reasons.items() if not any(place in places for places in roles.values())}
+    counters = [p for p, why in rest.items() if why == "a counter" and (not p or names.is_about_time(columns[p].name))]
+    indexes = [p for p, why in rest.items() if why == "row names" or names.key(columns[p].name) == "index"]
+    labels = [place for place in rest if names.is_label(columns[place].name)] + counters + indexes
+    label = picked.get("label", [] if "times" in picked else labels[:1])
+    left_out = {columns[p].title: why or "not chosen" for p, why in rest.items() if columns[p].name or why != "empty"}
+    return Plan(kind, roles, texts, label, is_reversed, left_out, [column.title for column in columns])
 
 
-def role_of(name: str) -> str | None:
-    return _ROLES.get(_key(name))
-
-
-def holds_numbers(sample: list[Any], is_text: bool) -> bool:
-    """Whether most of the cells that hold anything are numbers or vectors."""
-    votes = []
-    for cell in sample:
-        if not isinstance(cell, str):
-            votes += [] if cell is None else [isinstance(cell, int | float | list | tuple)]
-        elif is_text and cell.casefold() == "nan":
-            votes.append(True)
-        elif not is_missing(cell):
-            votes.append(is_text and is_numeric(cell))
-    return 2 * sum(votes) > len(votes)
-
-
-def make_plan(table: Table, chosen: Mapping[str, str]) -> Plan:
-    """`chosen` holds the options that name columns, by role or as "label"."""
-    if not any(table.sample):
-        raise ScdError("holds no steps")
-    picked = {
-        role: [c for word in _words(table, words) for c in _pick(table, role, word)] for role, words in chosen.items()
-    }
-    taken = {column for columns in picked.values() for column in columns}
-    label = picked.pop("label")[0] if "label" in picked else _find_label(table, taken)
-    roles = _find_roles(table, taken | {label}, set(picked))
-    if _stands_alone(table, picked, roles):
-        roles = {role: columns for role, columns in roles.items() if role in FLAGS}
-    roles |= picked
-    is_open = False
-    if not set(roles) & set(VALUES):
-        used = {label, *(column for role, columns in roles.items() if role != "rewards" for column in columns)}
-        role, columns, is_open = _guess(table, used)
-        roles = {name: found for name, found in roles.items() if name in FLAGS} | {role: columns}
-    present = [role for role in VALUES if role in roles]
-    if len(present) == 1 and present != ["next_states"] and "rewards" not in picked:
+def _named_roles(columns: Sequence[Profile], chosen: Roles, reasons: Mapping[int, str | None]) -> Roles:
+    """Those that were chosen, or of an agent's log. In other tables, `state` and `action` are plain columns."""
+    found = names.find_roles({place: columns[place].name for place in reasons}, settled=chosen.keys())
+    roles, alone = found | chosen, [role for role in chosen if role not in FLAGS]
+    claimed = {place for places in found.values() for place in places}
+    has_others = any(why is None and place not in claimed for place, why in reasons.items())
+    has_episodes = found.keys() - VALUES or any(names.key(column.name) == "episode" for column in columns)
+    if not (alone or "next_states" in found or ("actions" in found and (has_episodes or not has_others))):
+        is_flag = [all(str(value).casefold() in FLAG_WORDS for value in column.values) for column in columns]
+        return {role: places for role, places in found.items() if role in FLAGS and is_flag[places[0]]} | chosen
+    # --actions or --states by itself names one sequence, unless it supplies what transitions were missing.
+    if alone in (["actions"], ["states"]):
+        was_findable = any(names.role_of(columns[place].name) for place in chosen[alone[0]])
+        if was_findable or not roles.keys() >= set(VALUES):
+            return {role: places for role, places in found.items() if role in FLAGS} | chosen
+    missing = [role for role in VALUES if role not in roles]
+    if missing == ["states", "next_states"] and "rewards" not in chosen:
         roles.pop("rewards", None)
-    elif len(present) < len(VALUES):
-        missing = next(role for role in VALUES if role not in roles)
+    elif missing:
         raise ScdError(
-            f"has no {missing[:-1]} column, which transitions need; name it with --{missing.replace('_', '-')}, "
-            f"or watch one sequence with --actions or --states alone ({_listing(table)})"
+            f"has no {missing[0][:-1]} column, which transitions need; name it with {names.option(missing[0])}, "
+            f"or watch one sequence with --actions or --states alone ({names.listing([c.name for c in columns])})"
         )
-    return Plan({role: roles[role] for role in COLUMNS if role in roles}, label, is_open)
-
-
-def _stands_alone(table: Table, picked: Mapping[str, list[int]], found: Mapping[str, list[int]]) -> bool:
-    """--actions or --states by itself names one sequence, unless it supplies what transitions were missing."""
-    if set(picked) - set(FLAGS) not in ({"actions"}, {"states"}):
-        return False
-    columns = picked.get("actions") or picked["states"]
-    was_findable = any(role_of(table.title(column)) for column in columns)
-    return was_findable or not set(VALUES) <= {*picked, *found}
-
-
-def _key(name: str) -> str:
-    """`Next State`, `next_state` and `nextState (m)` are one name."""
-    return re.sub(r"[\W_]", "", re.sub(r"\s*[(\[]\D*[)\]]$", "", name).casefold())
-
-
-def _words(table: Table, words: str) -> list[str]:
-    return [words] if words in (table.names or ()) else [word.strip() for word in words.split(",")]
-
-
-def _pick(table: Table, role: str, word: str) -> list[int]:
-    """By name, by the start of a name and `*`, or by position."""
-    names = table.names or []
-    found = [column for column, name in enumerate(names) if name == word]
-    if word.endswith("*") and not found:
-        found = [column for column, name in enumerate(names) if name.casefold().startswith(word[:-1].casefold())]
-    elif len(found := found or [c for c, name in enumerate(names) if _key(name) == _key(word) != ""]) > 1:
-        raise ScdError(f"has {len(found)} columns named {word!r}; choose one by its number")
-    if not found and word.isdecimal() and 0 < int(word) <= len(table.sample):
-        found = [int(word) - 1]
-    if not found:
-        raise ScdError(f"has no column {word!r} for --{role.replace('_', '-')} ({_listing(table)})")
-    return found
-
-
-def _find_roles(table: Table, taken: set[int | None], settled: set[str]) -> dict[str, list[int]]:
-    roles: dict[str, list[int]] = {}
-    parts: dict[str, dict[str, int]] = {role: {} for role in VALUES}
-    for column, name in enumerate(table.names or ()):
-        if column in taken or (role := role_of(name)) in settled:
-            continue
-        if role in roles:
-            first = table.title(roles[role][0])
-            raise ScdError(
-                f"columns {first!r} and {name!r} both look like {role}; choose with --{role.replace('_', '-')}"
-            )
-        if role:
-            roles[role] = [column]
-        elif (part := _PART.fullmatch(name.casefold())) and (role := role_of(part[1])) in parts:
-            parts[role][part[2].zfill(9) if part[2] else part[3]] = column
-    # `state_0` and `state_x` are parts of a vector. `state_value` is one only beside `next_state_value`.
-    paired = set(parts["states"]) & set(parts["next_states"])
-    for role, found in parts.items():
-        suffixes = [s for s in sorted(found) if s.isdigit() or len(s) == 1 or (role != "actions" and s in paired)]
-        if suffixes and role not in roles and role not in settled:
-            roles[role] = [found[suffix] for suffix in suffixes]
     return roles
 
 
-def _find_label(table: Table, taken: set[int]) -> int | None:
-    free = [column for column in range(len(table.sample)) if column not in taken]
-    named = [column for column in free if _is_label(table, column)]
-    if named:
-        return min(
-            named, key=lambda column: _key(table.title(column)) in ("index", "unnamed0") or not _name(table, column)
-        )
-    if len(table.sample) == 1:
-        return None
-    unclaimed = [column for column in free if not role_of(_name(table, column))]
-    return next((column for column in unclaimed if _is_clock(table.sample[column], column == 0)), None)
-
-
-def _name(table: Table, column: int) -> str:
-    return table.names[column] if table.names else ""
-
-
-def _is_label(table: Table, column: int) -> bool:
-    name = _name(table, column)
-    if not name:
-        return column == 0 and table.names is not None and len(table.names) > 1
-    if _LABEL.fullmatch(_key(name)):
-        # A capital T among sensors is a temperature, and time does not go down and up.
-        return name != "T" or _is_clock(table.sample[column], True)
-    # `elapsed_time` only rises, where `response_time` is a measurement.
-    is_timely = len(table.sample) > 1 and _ABOUT_TIME.search(_key(name))
-    return bool(is_timely) and min(_gaps(table.sample[column]), default=0) > 0
-
-
-def _is_clock(sample: list[Any], is_first: bool) -> bool:
-    """Dates or times, or a first column that counts up evenly."""
-    if all(is_figure(text) and not is_numeric(text) for text in map(str, sample)):
-        return True
-    return is_first and bool(gaps := _gaps(sample)) and 0 < max(gaps) < 1.01 * min(gaps)
-
-
-def _gaps(sample: list[Any]) -> list[float]:
-    """From each number to the next. Empty for other cells, or for too few to show a pattern."""
-    try:
-        numbers = [float(str(cell).replace(",", ".")) for cell in sample]
-    except ValueError:
-        return []
-    return [later - earlier for earlier, later in pairwise(numbers)] if len(numbers) > 3 else []
-
-
-def _guess(table: Table, used: set[int | None]) -> tuple[str, list[int], bool]:
-    """What to watch where no name of a state or action is found."""
-    free = [
-        column
-        for column, sample in enumerate(table.sample)
-        if column not in used
-        and not _is_label(table, column)
-        and _key(_name(table, column)) not in _COUNTERS
-        and (_name(table, column) or any(cell != "" for cell in sample))
-    ]
-    symbols = [column for column in free if _key(_name(table, column)) in _SYMBOLS]
-    # Numbers that JSON holds as strings are still a sensor.
-    numeric = [column for column in free if holds_numbers(table.sample[column], is_text=True)]
-    if len(symbols) == 1:
-        return "actions", symbols, False
-    if len(free) == 1:
-        return "actions", free, bool(numeric)
-    if len(numeric) > 1 or (numeric and not all(str(cell).lstrip("-").isdigit() for cell in table.sample[numeric[0]])):
-        return "states", numeric, False
-    raise ScdError(f"does not say which column to watch; name it with --actions or --states ({_listing(table)})")
-
-
-def _listing(table: Table) -> str:
-    if table.names is None:
-        return f"it has no header, and columns 1 to {len(table.sample)}"
-    return "its columns are " + ", ".join(map(repr, table.names[:20])) + (", ..." if len(table.names) > 20 else "")
+def _guess(columns: Sequence[Profile], reasons: Mapping[int, str | None], kind: Kind | None, goes_on: bool) -> Roles:
+    """Every column that is not left out: as a table, or as symbols if it is one column of them."""
+    useful = [place for place, why in reasons.items() if why is None]
+    idle = [place for place, why in reasons.items() if why == "constant" or (why == "empty" and columns[place].name)]
+    last_resort = [place for place, why in reasons.items() if why not in ("a step or time", "row names", "empty")]
+    if not (places := useful or (last_resort if len(last_resort) == 1 else idle or [0] * (len(columns) == 1))):
+        listing = names.listing([column.name for column in columns])
+        raise ScdError(f"has only counters, ids, times and free text; choose with --actions or --states ({listing})")
+    first = columns[places[0]]
+    # A bare list of whole numbers is symbols however many there are. A named column of many is a measurement.
+    is_whole = first.is_few_whole_numbers or not (first.name or first.is_float or first.has_fraction)
+    is_symbols = kind == "discrete" or (not kind and (first.holds_text or (is_whole and first.filled == first.rows)))
+    if len(places) == 1 and is_symbols and names.role_of(first.name) != "states":
+        return {"actions": places}
+    is_series = kind != "discrete" and (len(places) > 1 or first.is_numeric)
+    return {"states": sorted({*places, *idle}) if goes_on and is_series else places}

@@ -1,113 +1,67 @@
-"""Feeds a source to a detector, chunk by chunk."""
+"""Reads a source, and hands each of its streams to a watch."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from tempfile import SpooledTemporaryFile
 
 import pyarrow as pa
 
-from scd.errors import InvalidInput, ScdError
-from scd.settings import Kind
-from scd.steps import Batch
-from scd.steps.layout import Layout
-from scd.verdicts import Event, Report
-from scd_client.files.cells import Mark, Numbers
-from scd_client.files.chunks import Cells, Chunk, as_list
-from scd_client.files.formats import open_table
-from scd_client.files.plan import make_plan, meaning
-from scd_client.files.source import Source
-from scd_client.files.values import BatchReader, NotSymbols
+from scd.errors import ScdError
+from scd_client.files.options import Reading
+from scd_client.files.rows import Reader
+from scd_client.files.source import BLOCK_BYTES, Source
+from scd_client.files.survey import Survey
+from scd_client.files.watch import Watch
 
-if TYPE_CHECKING:
-    from scd_client.gym.feed import AnyDetector
-
-_LABELS_KEPT = 100_000
-"""How far back a change may be placed and still get its label."""
-
-
-@dataclass(frozen=True)
-class Reading:
-    """The options that say how to read a source."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)
-    kind: Kind | None = None
-    delimiter: str | None = None
-    decimal: Mark | None = None
+_MAX_GROUPS = 1_000
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
 class Scan:
-    """One pass over a source. `NotSymbols` ends it where a pass of the continuous kind is called for."""
+    """Plans go by the rows so far. If later rows upset one, the source is read again."""
 
-    def __init__(self, source: Source, reading: Reading) -> None:
-        self._source = source
-        with self._naming_source():
-            glossary = partial(meaning, chosen=reading.columns)
-            table = open_table(source, reading.delimiter, reading.decimal, glossary)
-            plan = make_plan(table, reading.columns)
-            self._reader = BatchReader(table, plan, reading.kind, Numbers(reading.decimal))
-        self._chunks, self._label_column = table.chunks, plan.label
-        self.kind = self._reader.kind
-        self.watched = {role: list(map(table.title, columns)) for role, columns in self._reader.roles.items()}
-        used = {plan.label, *(column for columns in self._reader.roles.values() for column in columns)}
-        self.ignored = [name for column, name in enumerate(table.names or ()) if name and column not in used]
-        self.has_labels = plan.label is not None
-        self.detector: AnyDetector | None = None
-        self.labels: dict[int, str] = {}
-        """For the steps that events name."""
-        self.events: list[Event] = []
-        self._recent: deque[tuple[int, Cells]] = deque()
+    def __init__(self, source: Source, reading: Reading, is_kept: bool = False) -> None:
+        """`is_kept` says that the steps go to a stream which outlives the scan."""
+        self.reader, self._source, self._is_kept = Reader(source, reading), source, is_kept
+        self.watches: dict[str | None, Watch] = {}
+        self._surveys: dict[str | None, Survey] = {}
 
-    def check(self) -> None:
-        """Read to the end, and feed nothing."""
-        layout = None
-        for chunk, batch in self.batches():
-            layout = layout or Layout.of(batch, self.kind)
-            with self._naming_cell(chunk):
-                layout.conform(batch)
-
-    def run(self, open_detector: Callable[[Kind], "AnyDetector"], hear: Callable[[Report], None]) -> None:
-        for chunk, batch in self.batches():
-            detector = self.detector = self.detector or open_detector(self.kind)
-            with self._naming_cell(chunk):
-                report = detector.feed(batch)
-            self._label(chunk, report)
-            self.events += report.events
-            hear(report)
-        if self.detector is None:
-            raise ScdError(f"{self._source.name}: holds no steps")
-
-    def batches(self) -> Iterator[tuple[Chunk, Batch]]:
-        with self._naming_source():
-            for chunk in self._chunks:
-                yield chunk, self._reader.read(chunk)
-
-    def _label(self, chunk: Chunk, report: Report) -> None:
-        if self._label_column is None:
-            return
-        first = report.steps - len(chunk.rows)
-        self._recent.append((first, chunk.columns[self._label_column]))
-        while len(self._recent) > 1 and self._recent[1][0] <= first - _LABELS_KEPT:
-            self._recent.popleft()
-        for step in {step for event in report.events for step in (event.at, event.changed_at)}:
-            start, cells = next((entry for entry in reversed(self._recent) if entry[0] <= step), (0, None))
-            for label in [] if cells is None else as_list(cells[step - start : step - start + 1]):
-                self.labels[step] = "" if label is None else str(label).strip()
-
-    @contextmanager
-    def _naming_cell(self, chunk: Chunk) -> Iterator[None]:
+    def run(self, equip: Callable[[Watch], None]) -> Iterator[Watch]:
+        """Each watch that has taken rows. `equip` gives one its detector, once it has a plan."""
         try:
-            yield
-        except InvalidInput as error:
-            raise ScdError(f"{self._source.name}: {self._reader.locate(error, chunk)}") from None
-
-    @contextmanager
-    def _naming_source(self) -> Iterator[None]:
-        try:
-            yield
-        except (ScdError, OSError, pa.ArrowException) as error:
-            kind = NotSymbols if isinstance(error, NotSymbols) else ScdError
+            yield from self._read(equip)
+            while any(watch.is_upset for watch in self.watches.values()):
+                if self._source.is_live:
+                    if self._is_kept or not self._source.can_restart:
+                        raise ScdError("holds measurements, but began as symbols; give --kind continuous")
+                    self.reader.reading, self._surveys = replace(self.reader.reading, kind="continuous"), {}
+                yield from self._read(equip)
+        except (ScdError, UnicodeError, *_DAMAGE) as error:
+            if isinstance(error, ScdError) and type(error) is not ScdError:  # the server's, and no fault of the file
+                raise
             cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-            raise kind(f"{self._source.name}: {cause}") from None
+            if isinstance(error, UnicodeError):
+                cause = f"is not {self._source.encoding} text; give its --encoding, such as cp1252 or utf-16"
+            raise ScdError(f"{self._source.name}: {cause.replace('utf-8-sig', 'utf-8')}") from None
+
+    def _read(self, equip: Callable[[Watch], None]) -> Iterator[Watch]:
+        self.watches = {}
+        with SpooledTemporaryFile(BLOCK_BYTES) as spool:
+            for group, rows in self.reader:
+                if group not in self.watches:
+                    if len(self.watches) == _MAX_GROUPS:
+                        raise ScdError(f"has over {_MAX_GROUPS:,} values for --by")
+                    survey = self._surveys.setdefault(group, Survey(self.reader, self._is_kept or self._source.is_live))
+                    self.watches[group] = Watch(group, survey, spool, equip)
+                (watch := self.watches[group]).take(rows)
+                if watch.is_upset and self._source.is_live:
+                    return
+                yield watch
+            if not self.watches:
+                raise ScdError("holds no steps")
+            for watch in self.watches.values():
+                watch.finish()
+                yield watch

@@ -1,10 +1,15 @@
 """A file or standard input, read in blocks."""
 
+import bz2
 import codecs
+import gzip
 import io
+import lzma
 import sys
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from scd.errors import ScdError
 
@@ -12,6 +17,7 @@ BLOCK_BYTES = 2**20
 MAX_LINE = 2**22
 
 _REPLAY_BYTES = 2**24
+_UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 class Source:
@@ -22,53 +28,57 @@ class Source:
             io.TextIOWrapper(io.BytesIO(), encoding)
         except LookupError:
             raise ScdError(f"--encoding: {encoding!r} is not a text encoding") from None
-        self._encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        self.encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         self.is_live = path is None or (path.exists() and not path.is_file() and not path.is_dir())
-        """Whether rows come as they are written, as from a pipe."""
-        self.done = 0.0
-        """The share of a file that has been read."""
-        self._stream: io.BufferedReader | None = None
-        self._replay: list[bytes] | None = []
+        self.suffix = Path(self.name).suffix.lower()
+        """Once a block has been read, that of the unpacked file."""
+        self.share_read, self.can_restart = 0.0, True
+        self._pipe: Any = None
+        self._replay = bytearray()
 
-    @property
-    def can_restart(self) -> bool:
-        return self._replay is not None
-
-    def text(self) -> Iterator[str]:
-        """Whole lines from the start, each ended by a line feed, as many at a time as are ready."""
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self._encoding)(), translate=True)
-        rest = ""
-        try:
-            for block in self._live_blocks() if self.is_live else self._file_blocks():
-                lines, end, rest = (rest + decoder.decode(block)).rpartition("\n")
-                if end:
-                    yield lines + end
-                if len(rest) > MAX_LINE:
-                    raise ScdError(f"has a line over the limit of {MAX_LINE:,} characters")
-            rest += decoder.decode(b"", final=True)
-        except UnicodeError:
-            name = self._encoding.removesuffix("-sig")
-            raise ScdError(f"is not {name} text; give its --encoding, such as cp1252 or utf-16") from None
-        if rest:
-            yield rest.removesuffix("\n") + "\n"
-
-    def _file_blocks(self) -> Iterator[bytes]:
-        assert self.path is not None
-        size = self.path.stat().st_size
-        with self.path.open("rb") as file:
+    def blocks(self) -> Iterator[bytes]:
+        """From the start, unpacked."""
+        if (path := self.path) is None or self.is_live:
+            yield from self._piped()
+            return
+        with path.open("rb") as packed:
+            file: Any = packed
+            if unpack := _UNPACKERS.get(path.suffix.lower()):
+                file, self.suffix = unpack(packed), Path(path.stem).suffix.lower()
+            elif path.suffix.lower() == ".zip":
+                file = _only_member(zipfile.ZipFile(packed))
+                self.suffix = Path(file.name).suffix.lower()
             while block := file.read(BLOCK_BYTES):
-                self.done = file.tell() / max(size, 1)
+                self.share_read = packed.tell() / max(path.stat().st_size, 1)
                 yield block
 
-    def _live_blocks(self) -> Iterator[bytes]:
-        """The start is kept, so that it can be read again as another kind of stream."""
-        yield from self._replay or ()
-        self._stream = stream = self._stream or (self.path.open("rb") if self.path else sys.stdin.buffer)  # type: ignore[assignment]
-        kept = sum(map(len, self._replay or ()))
-        while block := stream.read1(BLOCK_BYTES):  # type: ignore[union-attr]
-            kept += len(block)
-            if kept > _REPLAY_BYTES:
-                self._replay = None
-            elif self._replay is not None:
-                self._replay.append(block)
+    def lines(self, blocks: Iterator[bytes]) -> Iterator[str]:
+        """Whole lines, each ended by a line feed, as many at a time as are ready."""
+        rest, decoder = "", io.IncrementalNewlineDecoder(None, translate=True)
+        for text in codecs.iterdecode(blocks, self.encoding):
+            lines, end, rest = (rest + decoder.decode(text)).rpartition("\n")
+            if end:
+                yield lines + end
+            if len(rest) > MAX_LINE:
+                raise ScdError(f"has a line over the limit of {MAX_LINE:,} characters")
+        if rest:
+            yield rest + "\n"
+
+    def _piped(self) -> Iterator[bytes]:
+        yield from filter(None, [bytes(self._replay)])
+        self._pipe = self._pipe or (self.path.open("rb") if self.path else sys.stdin.buffer)
+        while block := self._pipe.read1(BLOCK_BYTES):
+            self.can_restart &= len(self._replay) + len(block) <= _REPLAY_BYTES
+            self._replay += block if self.can_restart else b""
             yield block
+
+
+def _only_member(archive: zipfile.ZipFile) -> Any:
+    # macOS adds hidden files to each archive that it makes.
+    members = [name for name in archive.namelist() if not (name.endswith("/") or Path(name).name.startswith("."))]
+    if len(members) != 1:
+        raise ScdError(f"holds {len(members)} files; unpack it, and name one")
+    try:
+        return archive.open(members[0])
+    except RuntimeError as error:  # a password, or a method that Python lacks
+        raise ScdError(str(error)) from None

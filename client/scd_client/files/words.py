@@ -1,14 +1,23 @@
-"""Events as lines of text."""
+"""Plans and events as lines of text."""
 
+import math
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
-from scd.verdicts import Event, Region, Report, Verdict
-from scd_client.files.scan import Scan
+from scd.verdicts import Effect, Event, Report, Verdict
+from scd_client.files.watch import Watch
 
-HEADINGS = ["event", "changed at", "decided at", "verdict", "context", "details"]
-
-_REGION_ENTRIES = 4
+_HEADINGS = ["event", "changed at", "decided at", "verdict", "context", "details"]
+_MEASURES = {
+    "level": "{output}",
+    "spread": "the spread of {output}",
+    "trend": "the slope of {output}",
+    "shape": "the autocorrelation of {output}",
+    "relation": "the correlation of {output} with {with}",
+    "shares": "the share of {value!r} in {output}",
+    "missing": "the share of gaps in {output}",
+}
 
 
 def printable(text: str) -> str:
@@ -16,65 +25,82 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
-def watching(scan: Scan) -> str:
-    watched = scan.watched
-    if "next_states" in watched:
-        form = f"{scan.kind} transitions"
-    else:
-        form = "a sensor series" if scan.kind == "continuous" else "a sequence of symbols"
+def opening(watch: Watch) -> list[str]:
+    plan, watched = watch.plan, watch.plan.watched
+    form = "a sensor series" if plan.kind == "continuous" else "a sequence of symbols"
+    form = f"{plan.kind} transitions" if "next_states" in watched else form
+    if times := watched.pop("times", None):
+        form += f", with times from {'column ' * times[0].isdigit()}{' and '.join(times)}"
     titles = [title for titles in watched.values() for title in titles]
-    noun = "columns" if len(titles) > 1 else "column"
-    ignored = f" Not watched: {_some(scan.ignored, 8)}." if scan.ignored else ""
-    return printable(f"Watching {noun} {_some(titles, 8)} as {form}.{ignored}")
+    lines = [f"Watching column{'s' * (len(titles) > 1)} {_some(titles, 12)} as {form}."]
+    lines += ["The newest row comes first, so steps count from the last."] * plan.is_reversed
+    left_out = [f"{title} ({why})" for title, why in plan.left_out.items()]
+    return lines + [f"Left out: {_some(left_out, 12)}."] * bool(left_out)
 
 
-def table(scan: Scan) -> list[str]:
-    if not scan.events:
-        return []
-    rows = [HEADINGS, *(event_cells(event, scan) for event in scan.events)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [aligned(row, widths) for row in rows]
+def table(watch: Watch, start: int = 0, is_live: bool = False) -> list[str]:
+    """Of the events from `start`. Live lines cannot be fitted to those that follow, so they leave room."""
+    rows = [_event_cells(event, watch) for event in watch.events[start:]]
+    rows = [_HEADINGS] * (bool(rows) and not start) + rows
+    room = 32 if watch.plan.label or "times" in watch.plan.roles else 10
+    widths = [5, room, room, 14, 7, 0] if is_live else [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def summary(report: Report) -> str:
-    revised = {event.revises for event in report.events}
-    changes = sum(event.id not in revised and event.verdict != Verdict.NO_CHANGE for event in report.events)
+def summary(report: Report, changes: int) -> str:
     steps = f"{report.steps:,} step{'s' * (report.steps != 1)}"
     if changes:
         return f"{changes:,} change{'s' * (changes != 1)} in {steps}, ending in context {report.context}."
     return f"No change in {steps}" + ("." if report.armed else ", but they are too few or too unsettled to judge.")
 
 
-def event_cells(event: Event, scan: Scan) -> list[str]:
+def _event_cells(event: Event, watch: Watch) -> list[str]:
+    titles = watch.plan.watched.get("states", [])
+    positions = titles if len(titles) > 1 and titles[0].isdigit() else []
+    channels = {f"state[{index}]": f"column {position}" for index, position in enumerate(positions)}
     details = []
-    if event.verdict == Verdict.PARTIAL_CHANGE:
-        details.append(f"context {event.base}, except {region_words(event.region, scan.watched.get('states', []))}")
+    if event.effects and event.verdict != Verdict.NO_CHANGE:
+        day, clock, _ = _time_words(event.changed_time)
+        when = f" at {clock}" if clock else day and f" on {day}"
+        details.append(_some([effect_words(effect, channels) for effect in event.effects], 4) + when)
+    elif event.verdict == Verdict.PARTIAL_CHANGE:
+        details.append(f"context {event.base}, except {_some([*map(_region_words, event.region)], 4, '; ')}")
     if event.revises is not None:
         details.append(f"{'withdraws' if event.verdict == Verdict.NO_CHANGE else 'revises'} event {event.revises}")
     if event.retired:
-        details.append(f"retires context {', '.join(map(str, event.retired))}")
-    changed, decided = (step_words(step, scan) for step in (event.changed_at, event.at))
-    cells = [str(event.id), changed, decided, event.verdict.value, str(event.context), "; ".join(details)]
-    return list(map(printable, cells))
+        retired = f"context {', '.join(map(str, event.retired))}"
+        details.append(f"{retired} proved to be context {event.context}" if event.is_merge else f"retires {retired}")
+    places = []
+    for step, time in (event.changed_at, event.changed_time), (event.at, event.time):
+        label = watch.labels.get(step, "")[:40] or " ".join(filter(None, _time_words(time)))
+        places.append(f"{step} ({label})" if label not in ("", str(step)) else str(step))
+    return [*map(printable, [str(event.id), *places, event.verdict.value, str(event.context), "; ".join(details)])]
 
 
-def step_words(step: int, scan: Scan) -> str:
-    label = scan.labels.get(step)
-    return f"{step} ({label[:40]})" if label and label != str(step) else str(step)
+def _time_words(time: str | None) -> tuple[str, str, str]:
+    """Day, clock and zone, without the day that clock times are given, or the midnight that dates are."""
+    if time is None:
+        return "", "", ""
+    moment = datetime.fromisoformat(time)
+    day = "" if moment.year == 1970 and moment.month == 1 else moment.date().isoformat()
+    clock = f"{moment:%H:%M:%S.%f}".rstrip("0").removesuffix(".").removesuffix(":00")
+    return day, "" if day and clock == "00:00" else clock, moment.tzname() or ""
 
 
-def aligned(cells: Sequence[str], widths: Sequence[int]) -> str:
-    return "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()
+def effect_words(effect: Effect, channels: Mapping[str, str]) -> str:
+    named = {"with": "", "value": ""} | {key: channels.get(str(name), name) for key, name in effect.items()}
+    measure = _MEASURES.get(effect["kind"], "the {kind} of {output}").format_map(named)
+    if (before := effect["before"]) is None or (after := effect["after"]) is None or math.isclose(before, after):
+        return f"{measure} changed"
+    scale, unit = (100, "%") if effect["kind"] in ("shares", "missing") else (1, "")
+    decimals = max(0, -math.floor(math.log10(scale * abs(after - before) / 3)))  # enough to tell them apart
+    old, new = (f"{round(scale * number, decimals) + 0:,.15g}{unit}" for number in (before, after))
+    return f"{measure} {'rose' if after > before else 'fell'} from {old} to {new}"
 
 
-def region_words(region: Region, channels: Sequence[str]) -> str:
-    return _some([_entry_words(entry, channels) for entry in region], _REGION_ENTRIES, "; ")
-
-
-def _entry_words(entry: Mapping[str, Any], channels: Sequence[str]) -> str:
+def _region_words(entry: Mapping[str, Any]) -> str:
     if "outputs" in entry:
-        names = {f"state[{index}]": name for index, name in enumerate(channels)} if len(channels) > 1 else {}
-        return "in " + _some([names.get(output, str(output)) for output in entry["outputs"]], 8)
+        return "in " + _some([*map(str, entry["outputs"])], 8)
     if "action" in entry:
         return f"action {entry['action']!r} in state {entry['state']!r}"
     if "after" in entry:
