@@ -26,6 +26,7 @@ for row in rows:
         detector.update(float(cell))
         detector.drift_detected
 """
+TABLE_PEER = PEER.replace("row):\n        detector.update", "row[1:]):\n        if cell: detector.update")
 # A child's peak memory starts at its parent's, so a small process stands between.
 METER = """
 import resource, subprocess, sys
@@ -64,6 +65,16 @@ def sensors(rng, count):
     return {name: (rng.normal(size=count) + np.arange(count) * 4 // count % 2 * 3).round(5) for name in "abcd"}
 
 
+def plant(rng, count):
+    """With times, and gaps in one channel."""
+    columns = {"time": np.datetime64("2026-01-01", "s") + np.arange(count)} | sensors(rng, count)
+    return columns | {"d": pa.array(columns["d"], mask=rng.random(count) < 0.1)}
+
+
+def newest_first(rng, count):
+    return {name: cells[::-1] for name, cells in plant(rng, count).items()}
+
+
 def write(folder, make, count, suffix):
     columns, path = make(np.random.default_rng(count), count), Path(folder, f"{make.__name__}-{count}{suffix}")
     table = pa.table(columns)
@@ -90,14 +101,17 @@ def main():
             (symbols, 10_000_000, ".csv"),
             (transitions, 3_000_000, ".csv"),
             (sensors, 2_000_000, ".csv"),
+            (plant, 2_000_000, ".csv"),
+            (newest_first, 2_000_000, ".csv"),
             (transitions, 3_000_000, ".parquet"),
             (transitions, 2_000_000, ".jsonl"),
             (sensors, 2_000_000, ".npy"),
         ]:
             small_time, small_memory = time_and_memory(SCD, "detect", write(folder, make, count // 10, suffix))
             seconds, memory = time_and_memory(SCD, "detect", path := write(folder, make, count, suffix))
+            script = TABLE_PEER if make in (plant, newest_first) else PEER
             peer = (
-                f", {time_and_memory(PEER, path)[0] / seconds:.1f}x the speed of csv + ADWIN"
+                f", {time_and_memory(script, path)[0] / seconds:.1f}x the speed of csv + ADWIN"
                 if suffix == ".csv"
                 else ""
             )
