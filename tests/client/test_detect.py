@@ -148,6 +148,7 @@ def test_a_sensor_that_starts_with_whole_numbers(tmp_path):
     path, expected = write_csv(tmp_path / "level.csv", {"level": values}), embedded(states={"level": values}).to_dict()
     assert report_of(path) == expected
     assert report_of(stdin=path.read_bytes()) == expected
+    assert "read again" in detect(stdin=path.read_bytes()).splitlines()[1]
 
 
 def test_a_named_stream_gets_the_whole_file_or_none(tmp_path, server_url):

@@ -87,6 +87,8 @@ class Detect:
         for watch in work:
             if watch.has_begun and not self.as_json:
                 lines = [] if watch in shown else words.opening(watch)
+                if lines and any(earlier.group == watch.group for earlier in shown):
+                    lines.insert(0, "The symbols have proved to be measurements, so all are read again.")
                 _say(watch, lines + words.table(watch, shown.get(watch, 0), is_live=True))
                 shown[watch] = len(watch.events)
 
