@@ -7,7 +7,7 @@ import numpy as np
 
 from scd.arrays import Floats
 from scd.evidence.log import DATA, STEP
-from scd.models.series.features import ALONE, FAR, GROWTH, LEVEL, MISSING, RARITY, SHRINKING, STUCK
+from scd.models.series.features import ALONE, FAR, GROWTH, LEVEL, MISSING, OUTER, RARITY, SHRINKING, STUCK
 from scd.models.series.predictor import Predictor, adjusted, numbers_in
 from scd.models.series.robust import Ranks
 from scd.steps.encoding import Encoder
@@ -72,7 +72,7 @@ class Change(NamedTuple):
             # With a calendar, the level before is the one that these hours would have had.
             level = _tame(raw[1][raw[1] == raw[1]]).mean()
             return "level", level - (after.mean() - start), level
-        if tells[[GROWTH, SHRINKING, STUCK, RARITY]].any() and max(spreads) > _OTHER_SPREAD * min(spreads):
+        if tells[[GROWTH, SHRINKING, STUCK, RARITY, OUTER]].any() and max(spreads) > _OTHER_SPREAD * min(spreads):
             return "spread", *spreads
         return "shape", *(_correlation(readings[:-1], readings[1:]) for readings in (before, after))
 

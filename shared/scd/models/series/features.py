@@ -22,20 +22,21 @@ FEATURES = (
     Feature(3, 0, 1),  # the innovation
     Feature(8, 0.995, 1.9),  # its square, which shows growth
     Feature(0.63, 0.631, 0.118),  # its size up to 1, which shows shrinking
-    *[Feature(1.5, 0, 0.185)] * 3,  # its products with those of LAGS steps ago
+    *[Feature(0.75, 0, 0.144)] * 3,  # its products with those of LAGS steps ago
     Feature(2, 0.06, 0.06),  # how rare such a reading is
+    Feature(1, 0.5, 0.25),  # whether it lies in the outer half of a smooth channel's readings
     Feature(1),  # whether it is far from all that the context has shown, or from those just before it
     Feature(1),  # whether it is missing
     Feature(1),  # whether it equals the last, as a stuck sensor's does
     Feature(8, 0.995, 1.9),  # the square of what the partner's innovation leaves unexplained
     Feature(1.5, 0, 0.185),  # the innovation's product with those of all other channels
 )
-LEVEL, GROWTH, SHRINKING, LAGGED, _, _, RARITY, FAR, MISSING, STUCK, UNEXPLAINED, TOGETHER = range(len(FEATURES))
+LEVEL, GROWTH, SHRINKING, LAGGED, _, _, RARITY, OUTER, FAR, MISSING, STUCK, UNEXPLAINED, TOGETHER = range(len(FEATURES))
 ALONE = UNEXPLAINED
 """So many features need no other channel."""
 
 _LONG_LEAP = 1.4  # a larger leap counts for longer, which a young context needs
-_PAIR_CLIP = 0.5
+_PAIR_CLIP, _LAGGED_CLIP = 0.5, 1.5  # so that a burst or a step is not also evidence of another spectrum
 _FAR_COST = 6.0  # nats
 _USUAL_LOSS = 0.5  # of an innovation
 _MOST_WON = 1.5  # nats a step, by a rival
@@ -109,12 +110,14 @@ def _describe_reading(fit: Any, track: Track, at: int, in_range: bool, usual_rar
     mine[LEVEL], mine[GROWTH], mine[SHRINKING] = innovation, innovation * innovation, abs(_clipped(raw, 1.0))
     for which in range(len(LAGS)):
         before = earlier(track.innovations, at, LAGS[which], track.unbroken[at])
-        mine[LAGGED + which] = innovation * _clipped(before, _PAIR_CLIP)
+        mine[LAGGED + which] = _clipped(raw, _LAGGED_CLIP) * _clipped(before, _PAIR_CLIP)
     mine[FAR] = far = _is_far(fit, track, at, in_range)
     loss = (_loss(raw) if raw == raw else _USUAL_LOSS) + fit.log_noise + _FAR_COST * abs(far)
     if not fit.averaged:
         if far and _dies_away(fit, distance, raw):
             mine[FAR] = math.nan
+        if fit.outer:
+            mine[OUTER] = abs(distance) > fit.outer
         place = BINS * (distance - fit.low) / (fit.high - fit.low) + 1
         rarity = fit.rarity[unsigned(min(max(place, 0.0), BINS + 1.0))]
         mine[RARITY] = excess = min(max(rarity - fit.rare, 0.0), _RAREST)

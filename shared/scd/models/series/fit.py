@@ -29,6 +29,7 @@ CHANNEL = record(
     ("low", "f8"),  # the range of distances from the line
     ("high", "f8"),
     ("margin", "f8"),  # by which a far reading lies outside it
+    ("outer", "f8"),  # the median distance, or 0 if the innovations show how wide it swings
     ("leap", "f8"),  # a distance that is far from the readings of LEAP_LAGS steps ago
     ("rarity", "f8", BINS + 2),  # minus the log of the share of readings in each part of the range, and on either side
     ("averaged", "i8"),  # one of BASELINES, or zeros
@@ -45,6 +46,7 @@ CHANNEL = record(
     ("correlation", "f8"),
     ("memory", "f8"),  # steps that count as one, about the line
     ("smoothness", "f8"),  # and with it
+    ("skew", "f8"),
     ("leaning", "f8"),  # how far a young line may be from the trend that it hints at
 )
 
@@ -56,7 +58,7 @@ _SMOOTHEST = 0.92  # correlation of neighbouring readings. Higher would leave a 
 # Trend, in standard errors of the slope
 _HINTED_TREND, _LIKELY_TREND, _SURE_TREND = 1.5, 3.2, 5.0
 _MOST_LEANING = 3.0
-_SAME_TREND = 2.5
+_SAME_TREND, _KIN_TREND = 2.5, 300  # the second is the readings until which the slope before is taken over
 _FEW = 15  # readings, with which a standard error is itself in doubt
 
 # Wandering
@@ -64,6 +66,7 @@ _BLOCKS = 12
 _WANDERING = 0.3  # the share of the variance that the means of so many blocks keep
 _BY_CHANCE = 2.5  # and what noise keeps besides, times a block's length
 _FEWEST_SWINGS = 12  # independent readings in a channel that stays put: about where a unit root is rejected
+_CYCLING = 0.1  # of the variance. Blocks that keep less hold whole cycles, however smooth these are
 _SURE = 2.3  # standard errors of a correlation
 
 # Far readings
@@ -74,6 +77,7 @@ _LEAP = 2.5  # times the largest so far
 # Noise
 _RESOLUTION = 2e-3  # of the spread. Without it, a noiseless signal's rounding errors would be watched as data
 _PRECISION = 1e-13  # of the level
+_UNSEEN_SWING = 0.6  # noise over spread, below which innovations say little of how wide a channel swings
 _KIN_STEPS = 8  # what the noise of the context before is worth
 _KIN_NOISE = 3.0  # times a context's own, at most
 _LAG_COST, _YOUNG_LAG_COST = 2.0, 100.0  # beyond BIC's; the second is shared among the readings
@@ -89,8 +93,8 @@ CLIP = 3.0
 """Of innovations, in units of noise."""
 
 
-def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: int) -> Records:
-    """`values` has a row for each channel. The more surely the stream `drifts`, the closer baselines follow it."""
+def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: Integers) -> Records:
+    """`values` has a row for each channel. The more surely one `drifts`, the closer its baseline follows it."""
     channels, ranks = np.zeros(len(values), CHANNEL), Ranks.of(values)
     channels["sort"] = np.where(ranks.counts >= min(_FEWEST, len(steps)), NUMBERS, UNKNOWN)
     order = np.argsort(values == values, axis=1, kind="stable")  # the gaps first
@@ -107,11 +111,13 @@ def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: int
     left -= middle[:, None]
     floor = np.maximum(_PRECISION * np.abs(median), _TINY**0.5)
     spread = np.maximum(deviation(left), floor)
+    centred = (left - mean(left)[:, None]) / spread[:, None]
+    channels["skew"] = mean(centred * centred * centred) / (mean(centred * centred) + _TINY**0.5) ** 1.5
     channels["level"], channels["low"], channels["high"] = median + middle, low - middle - floor, high - middle + floor
 
     steady = left.copy()
     if wanders.any():
-        steady[wanders], averaged, stride = _unwander(left[wanders], unbroken[wanders], drifts)
+        steady[wanders], averaged, stride = _unwander(left[wanders], unbroken[wanders], drifts[wanders])
         channels["averaged"][wanders], channels["stride"][wanders] = averaged, stride
         leaps = Ranks.of(np.abs(left - lagged(left, LEAP_LAGS[-1], unbroken)))
         channels["leap"] = np.where(leaps.counts > LEAP_LAGS[-1], _LEAP * leaps.range()[1] + _FAR * floor, np.inf)
@@ -123,6 +129,7 @@ def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: int
         share = _KIN_STEPS / (_KIN_STEPS + ranks.counts) * (kin["sort"] == NUMBERS)
         noise = np.sqrt((1 - share) * noise**2 + share * np.minimum(kin["noise"], _KIN_NOISE * noise) ** 2)
     channels["noise"] = noise = np.maximum(noise, np.maximum(_RESOLUTION * spread, floor))
+    channels["outer"] = Ranks.of(np.abs(left)).quantile(0.5) * (noise < _UNSEEN_SWING * spread)
     margin = (high - low) * np.where(wanders, _WANDERING_MARGIN, _MARGIN)
     channels["margin"] = np.maximum(margin, _FAR * np.maximum(spread, noise))
 
@@ -153,7 +160,7 @@ def _memory(alike: Floats) -> Floats:
 
 
 def _detrend(
-    values: Floats, steps: Floats, channels: Records, kin: Records | None, drifts: bool
+    values: Floats, steps: Floats, channels: Records, kin: Records | None, drifts: NDArray[np.bool_]
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """What each channel's slope leaves, and whether that wanders."""
     counts, middle, last = np.count_nonzero(values == values, axis=1) + 1e-9, steps[0].mean(), steps.max()
@@ -172,6 +179,7 @@ def _detrend(
     leans = (certainty > _HINTED_TREND) & (counts < _YOUNG)
     channels["leaning"] = np.where(leans, np.minimum(certainty, _MOST_LEANING) ** 2, 0)
     as_before = 0 if kin is None else np.where(np.abs(slope - kin["slope"]) * per_error < _SAME_TREND, kin["slope"], 0)
+    as_before *= counts < _KIN_TREND
     slope = np.where(wanders, 0, np.where(certainty > np.minimum(_SURE_TREND, needed), slope, as_before))
     channels["slope"], channels["step"] = slope, middle
     channels["horizon"] = np.where(certainty > _SURE_TREND, np.inf, last - middle + 2 * steps.shape[1])
@@ -187,17 +195,19 @@ def _persistence(centred: Floats, variance: Floats, counts: Floats) -> tuple[Flo
     kept = mean((np.diff(edges) / block[:, None]) ** 2) / variance
     alike = np.clip(mean(centred * lagged(centred, 1)) / variance, 0, 0.99)
     memory = np.maximum(_memory(alike), (kept * block - 1) / (1 - np.minimum(kept, 0.9)))
-    is_slow = (kept > _WANDERING + _BY_CHANCE / block) | (memory > counts / _FEWEST_SWINGS)
+    is_slow = (kept > _WANDERING + _BY_CHANCE / block) | ((memory > counts / _FEWEST_SWINGS) & (kept > _CYCLING))
     return memory, is_slow & (alike * alike * counts > _SURE**2)
 
 
-def _unwander(values: Floats, unbroken: Integers, drifts: int) -> tuple[Floats, Floats, Floats]:
+def _unwander(values: Floats, unbroken: Integers, drifts: Integers) -> tuple[Floats, Floats, Floats]:
     """What the baseline that follows each channel best leaves, and that baseline."""
     left = []
-    for averaged, stride in BASELINES[: max(1, len(BASELINES) - drifts)]:
+    for averaged, stride in BASELINES:
         earlier = np.stack([lagged(values, 1 + stride * which, unbroken) for which in range(averaged)], axis=2)
         left.append(values - np.where(np.isnan(earlier).all(axis=2), np.nan, mean(earlier)))
-    best = np.argmin([mean(np.abs(part - mean(part)[:, None])) for part in left], axis=0)
+    errors = np.array([mean(np.abs(part - mean(part)[:, None])) for part in left])
+    errors[1:][np.arange(1, len(BASELINES))[:, None] + drifts >= len(BASELINES)] = np.inf
+    best = errors.argmin(axis=0)
     return np.array(left)[best, np.arange(len(values))], *np.array(BASELINES)[best].T
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from scd.arrays import Floats, Singles
+from scd.arrays import Floats, Integers, Singles
 from scd.evidence.bank import LANES
 from scd.evidence.log import DATA, STEP
 from scd.evidence.record import Record, Signals
@@ -35,7 +35,7 @@ _RIVAL_FROM = 200  # steps of the active fit. Any grown fit of a like world woul
 _STARK, _STARK_STEPS = 3.0, 32  # margins beyond the range, and the most steps that a fit waits for an alarm
 
 # Drift
-_STREAK = 3  # new contexts in a row, with no leap between them
+_STREAK = 3  # new contexts in a row that a channel has made, each soon after the last and with no leap
 _EDGE = 8  # readings that are compared on either side of a change
 _NO_LEAP = 0.8  # of the margin
 
@@ -60,8 +60,10 @@ class SeriesModel(FittedModel[Predictor]):
         self.signals = Signals(bets=_BETS, scans=width, scores=width * features_each(width))
         self.most_contexts = min(MAX_CONTEXTS, _STORED_CHANNELS // width)
         self.keeping = Keeping(latest=min(4 * LENGTH, max(LENGTH, _STORED_READINGS // width)))
-        self._streak: list[int] = []
-        """The starts of new contexts that came in a row, each soon after the last and with no leap. That is drift."""
+        self._streaks: list[tuple[int, Integers]] = []
+        """The starts of the latest new contexts, with each channel's streak. The last may be made again."""
+        self._differing: tuple[int, ...] = ()
+        """The channels in which the latest new context differs from its kin."""
         self._rival: int | None = None
         self._scanner = Scanner(width)
         self._diary = Diary(width)
@@ -85,7 +87,7 @@ class SeriesModel(FittedModel[Predictor]):
         rows = rows[-self.keeping.latest :]
         if earlier:
             rows = rows[: len(rows) - self._stark_tail(earlier, rows)]
-        drifts = max(0, 1 + len(self._streak) - _STREAK) if len(rows) < LENGTH else 0
+        drifts = np.maximum(1 + self._streak() - _STREAK, 0) * (len(rows) < LENGTH)
         return Predictor.of(rows, self.encoder.texts, self._calendar, earlier or kin, drifts)
 
     def _stark_tail(self, fit: Predictor, rows: Floats) -> int:
@@ -97,21 +99,27 @@ class SeriesModel(FittedModel[Predictor]):
         has_range = (channels["sort"] == NUMBERS) & (channels["averaged"] == 0)
         return int((beyond & has_range)[::-1].cumprod(axis=0).sum(axis=0).max())
 
+    def create(self, context: int, like: int, inherited: Difference | None) -> None:
+        super().create(context, like, inherited)
+        self._differing = inherited.parts if inherited else tuple(range(self._width))
+
     def learn(self, context: int, rows: Floats, start: int, stop: int) -> None:
         if (kin := self._kin.get(context)) and not self.goes_on(context, rows[start]) and start:
             self._note_change(kin, rows[:start], rows[start:stop])
         super().learn(context, rows, start, stop)
 
+    def _streak(self) -> Integers:
+        return self._streaks[-1][1] if self._streaks else np.zeros(self._width, np.int64)
+
     def _note_change(self, kin: Predictor, before: Floats, after: Floats) -> None:
-        """Lengthen the streak, begin another, or end it."""
+        """Lengthen each channel's streak, begin another, or end it."""
         sides = [self._numbers(kin.calendar, rows).T for rows in (before[-_EDGE:], after[:_EDGE])]
         step, margin = int(after[0, STEP]), np.maximum(kin.channels["margin"], kin.channels["noise"])
         is_read = np.isfinite(sides[0]).any(axis=1) & np.isfinite(sides[1]).any(axis=1)
-        if (np.abs(mean(sides[1]) - mean(sides[0])) < _NO_LEAP * margin)[is_read].all():
-            earlier = self._streak[-2 * _STREAK :] if kin.steps < LENGTH else []
-            self._streak = [*(start for start in earlier if start < step), step]
-        else:
-            self._streak = []
+        is_gradual = is_read & (np.abs(mean(sides[1]) - mean(sides[0])) < _NO_LEAP * margin)
+        self._streaks = [streak for streak in self._streaks[-_STREAK:] if streak[0] < step]
+        lengths = self._streak() * (kin.steps < LENGTH) + np.isin(np.arange(self._width), self._differing)
+        self._streaks.append((step, lengths * is_gradual))
 
     def experience(self, fit: Predictor) -> Floats:
         return fit.experience()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scd.arrays import Floats, Records, Singles
+from scd.arrays import Floats, Integers, Records, Singles
 from scd.evidence.log import DATA, STEP
 from scd.jit import direct
 from scd.models.series import features
@@ -25,6 +25,9 @@ _YOUNG_DOUBT = 2.0  # of a young baseline that moves, or may. Stark changes stil
 _FAR_DOUBT, _MOVING_FAR_DOUBT = 0.4, 1.5  # a range is learned sooner than a mean, unless its baseline moves
 _RARITY_MEMORY = 0.4  # the power of their number by which a run of rare readings is discounted
 _HANDICAP, _YOUNG_HANDICAP = 0.03, 10.0  # of a rival: nats a step, and shared among the steps of each channel's fit
+_SKEW_DOUBT, _MOST_SKEW = 3.0, 2.0  # a skewed channel has shown few of the bursts that set its features' means
+_SKEW_BY_CHANCE = 12.0  # its square, shared among the readings
+_BLOCKS, _LONGEST_BLOCK = 12, 32  # in which features are summed; the second in steps
 _KEPT_ROWS = 1024
 
 
@@ -63,7 +66,7 @@ class Predictor(NamedTuple):
 
     @classmethod
     def of(
-        cls, rows: Floats, texts: Collection[int], calendar: Calendar | None, kin: "Predictor | None", drifts: int
+        cls, rows: Floats, texts: Collection[int], calendar: Calendar | None, kin: "Predictor | None", drifts: Integers
     ) -> "Predictor":
         calendar = calendar and calendar.about(rows)
         plain = adjusted(calendar, rows)
@@ -122,12 +125,14 @@ class Predictor(NamedTuple):
         counts = np.maximum(channels["count"], 1)
         young = 1 / (1 + (counts / _PHASE) ** 2)
         youth = 1 + (channels["smoothness"] - 1) * young
+        youth = np.maximum(youth, youth.mean())  # one that looks calm among smooth ones may be too young to show it
         memory = np.repeat(youth, each).reshape(-1, each)
         memory[:, RARITY] = np.maximum(youth, channels["memory"])
         memory += channels["leaning"][:, None]
         moves = (channels["slope"] != 0) | (channels["averaged"] > 0)
         doubt = 1 + _YOUNG_DOUBT * young[:, None] * np.outer(moves | (channels["leaning"] > 0), np.ones(each))
         doubt[:, FAR] = np.where(moves, _MOVING_FAR_DOUBT, np.where(channels["sort"] == NUMBERS, _FAR_DOUBT, 1))
+        doubt *= 1 + _SKEW_DOUBT * np.clip(channels["skew"] ** 2 - _SKEW_BY_CHANCE / counts, 0, _MOST_SKEW**2)[:, None]
         experience = counts[:, None] / (memory * doubt)
         experience[:, MISSING] = self.steps
         return np.asarray(experience.ravel())
@@ -143,11 +148,20 @@ def _scaling(found: Singles) -> tuple[Floats, Floats]:
     means = found.sum(axis=0, dtype=float) * per_step + share * normal_means
     squares = np.einsum("ijk,ijk->jk", found, found) * per_step + share * (normal_variances + normal_means**2)
     gains = 1 / np.sqrt(np.maximum(squares - means**2, (largest / _LARGEST_SCORE) ** 2))
+    gains /= np.sqrt(_bunching(found))
     # A smooth channel stays among its rare readings for many steps, which are then one piece of evidence.
     gains[:, RARITY] /= smoothness(found[..., RARITY].T.astype(float)) ** _RARITY_MEMORY
-    if (gappy := means[:, MISSING] > 0).any():
-        gains[gappy, MISSING] /= np.sqrt(smoothness(found[:, gappy, MISSING].T.astype(float)))
     return means, gains
+
+
+def _bunching(found: Singles) -> Floats:
+    """How many steps of each feature are surely one piece of evidence, by how much its sums over blocks vary."""
+    block = max(1, min(_LONGEST_BLOCK, len(found) // _BLOCKS))
+    blocks = len(found) // block
+    found = found[len(found) - blocks * block :]
+    sums = found.reshape(blocks, block, *found.shape[1:]).sum(axis=1)
+    by_chance = 1 + (2 / blocks) ** 0.5
+    return np.asarray(np.maximum(sums.var(axis=0) / (by_chance * block * found.var(axis=0) + 1e-9), 1))
 
 
 def _text_scaling(found: Floats) -> tuple[Floats, Floats]:

@@ -6,10 +6,10 @@ import numpy as np
 
 from scd.arrays import Floats, Integers
 from scd.evidence.log import STEP
-from scd.models.series.features import ALONE, FAR, MISSING, RARITY, STUCK
+from scd.models.series.features import ALONE, FAR, MISSING, OUTER, STUCK
 from scd.saving.snapshot import kept
 
-_GROUPS = 5  # values are dealt into so many by rank, and each group's share is one feature
+_GROUPS = 6  # values are dealt into so many by rank, and each group's share is one feature
 _PAIR_SURPRISE = _GROUPS  # its place among the features
 _MOST_SURPRISE = 5.0  # nats
 _FOLDS = 4
@@ -57,7 +57,7 @@ class Tally(NamedTuple):
         features = np.empty((len(codes), ALONE))
         features[:, :_GROUPS] = self.groups[places, None] == np.arange(_GROUPS)
         features[:, _PAIR_SURPRISE] = np.minimum(-fits / _MOST_SURPRISE, 1)
-        features[:, RARITY] = np.minimum(-np.log(share) / _MOST_SURPRISE, 1)
+        features[:, OUTER] = np.minimum(-np.log(share) / _MOST_SURPRISE, 1)
         features[:, FAR], features[:, STUCK] = places < 0, codes == previous
         features[~np.isfinite(previous), _PAIR_SURPRISE] = features[~np.isfinite(previous), STUCK] = np.nan
         features[~np.isfinite(codes)] = np.nan
