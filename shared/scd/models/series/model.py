@@ -124,6 +124,9 @@ class SeriesModel(FittedModel[Predictor]):
     def experience(self, fit: Predictor) -> Floats:
         return fit.experience()
 
+    def slack(self, fit: Predictor) -> Floats:
+        return fit.slack()
+
     def refit_after(self, fit: Predictor, steps: int) -> int:
         return max(2, steps // 3)
 

@@ -10,7 +10,7 @@ from scd.evidence.log import DATA, STEP
 from scd.jit import direct
 from scd.models.series import features
 from scd.models.series.calendar import EXCUSED, Calendar
-from scd.models.series.features import ALONE, FAR, FEATURES, MISSING, RARITY
+from scd.models.series.features import ALONE, FAR, FEATURES, MISSING, OUTER, RARITY
 from scd.models.series.fit import NUMBERS, TEXT, fit_channels, smoothness
 from scd.models.series.innovations import REACH, track_for
 from scd.models.series.robust import mean
@@ -27,6 +27,8 @@ _RARITY_MEMORY = 0.4  # the power of their number by which a run of rare reading
 _HANDICAP, _YOUNG_HANDICAP = 0.03, 10.0  # of a rival: nats a step, and shared among the steps of each channel's fit
 _SKEW_DOUBT, _MOST_SKEW = 3.0, 2.0  # a skewed channel has shown few of the bursts that set its features' means
 _SKEW_BY_CHANCE = 12.0  # its square, shared among the readings
+_SKEW_SLACK = 0.05  # a unit of skew: its sums climb faster than those of Gaussian scores
+_OUTER_SLACK = 0.2  # the height of a real cycle wanders
 _BLOCKS, _LONGEST_BLOCK = 12, 32  # in which features are summed; the second in steps
 _KEPT_ROWS = 1024
 
@@ -132,10 +134,20 @@ class Predictor(NamedTuple):
         moves = (channels["slope"] != 0) | (channels["averaged"] > 0)
         doubt = 1 + _YOUNG_DOUBT * young[:, None] * np.outer(moves | (channels["leaning"] > 0), np.ones(each))
         doubt[:, FAR] = np.where(moves, _MOVING_FAR_DOUBT, np.where(channels["sort"] == NUMBERS, _FAR_DOUBT, 1))
-        doubt *= 1 + _SKEW_DOUBT * np.clip(channels["skew"] ** 2 - _SKEW_BY_CHANCE / counts, 0, _MOST_SKEW**2)[:, None]
+        doubt *= 1 + _SKEW_DOUBT * self._skew()[:, None] ** 2
         experience = counts[:, None] / (memory * doubt)
         experience[:, MISSING] = self.steps
         return np.asarray(experience.ravel())
+
+    def slack(self) -> Floats:
+        """How far from 0 each score's mean may lie while the context holds."""
+        slack = np.outer(_SKEW_SLACK * self._skew(), np.ones(features_each(len(self.channels))))
+        slack[:, OUTER] = _OUTER_SLACK
+        return slack.ravel()
+
+    def _skew(self) -> Floats:
+        squares = self.channels["skew"] ** 2 - _SKEW_BY_CHANCE / np.maximum(self.channels["count"], 1)
+        return np.asarray(np.sqrt(squares.clip(0, _MOST_SKEW**2)))
 
 
 def _scaling(found: Singles) -> tuple[Floats, Floats]:
