@@ -160,10 +160,11 @@ def _scaling(found: Singles) -> tuple[Floats, Floats]:
     means = found.sum(axis=0, dtype=float) * per_step + share * normal_means
     squares = np.einsum("ijk,ijk->jk", found, found) * per_step + share * (normal_variances + normal_means**2)
     gains = 1 / np.sqrt(np.maximum(squares - means**2, (largest / _LARGEST_SCORE) ** 2))
-    gains /= np.sqrt(_bunching(found))
+    discounts = np.sqrt(_bunching(found))
     # A smooth channel stays among its rare readings for many steps, which are then one piece of evidence.
-    gains[:, RARITY] /= smoothness(found[..., RARITY].T.astype(float)) ** _RARITY_MEMORY
-    return means, gains
+    stays = smoothness(found[..., RARITY].T.astype(float)) ** _RARITY_MEMORY
+    discounts[:, RARITY] = np.maximum(discounts[:, RARITY], stays)
+    return means, gains / discounts
 
 
 def _bunching(found: Singles) -> Floats:
