@@ -11,6 +11,7 @@ NAMES = [
     "discrete",
     "continuous",
     "series",
+    "tables",
     "restless",
     "actions_alone",
     "http",

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.restless_scenarios import PLAIN, RESTLESS
 from benchmarks.series_scenarios import CHANGES, QUIET, autoregression, channels, noise, spliced, wave
 from scd import Detector
 from scd.errors import InvalidInput
@@ -50,12 +51,7 @@ def eventful(seed=0):
     return np.concatenate([calm(rng, 3300), spliced(rng, others, 500)[0]])
 
 
-SOMETIMES_MISSED = pytest.mark.xfail(reason="finds about five in six of these changes in time", strict=False)
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[SOMETIMES_MISSED] * (name == "jump in AR(1) 0.98")) for name in CHANGES]
-)
+@pytest.mark.parametrize("name", CHANGES)
 def test_two_contexts_taking_turns_are_found_placed_and_named(name):
     found, named, standing = [], [], 0
     for rng in generators(6):
@@ -76,6 +72,24 @@ def test_a_plain_change_is_found_within_a_few_tens_of_steps(after, start, within
     runs = [events_of(np.r_[noise()(rng, start), after(rng, 300)]) for rng in generators(10)]
     assert sum(reports(events, start, within) for events in runs) >= 8
     assert sum([event.verdict for event in final(events)] == ["new_context"] for events in runs) >= 8
+
+
+@pytest.mark.parametrize("name", ["slowing counter", "frozen sensor", "clipped wave", "slow release"])
+def test_a_change_that_anyone_would_see_is_found_in_time(name):
+    cases = [PLAIN[name](rng) for rng in generators(8)]
+    assert sum(reports(events_of(np.concatenate(parts)), len(parts[0]), within) for _, parts, within in cases) >= 6
+
+
+def test_a_young_series_of_bursts_is_quiet():
+    assert sum(len(alarms(events_of(RESTLESS["aftershocks"](rng, 1500)["states"]))) for rng in generators(20)) <= 14
+
+
+def test_a_drifting_channel_hides_no_step_in_another():
+    found = 0
+    for rng in generators(8):
+        rows = np.column_stack([wave(1440, 0.05)(rng, 1800), noise(np.repeat([0, 2], [1600, 200]))(rng, 1800)])
+        found += any(e.at < 1640 and "state[1]" in [it["output"] for it in e.effects] for e in events_of(rows))
+    assert found >= 6
 
 
 @pytest.mark.parametrize("width", [2, 9, 256])

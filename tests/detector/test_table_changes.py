@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from benchmarks.series_scenarios import autoregression, noise, wave
-from benchmarks.table_scenarios import CYCLES, DAY, MONDAY, at_work, clock, office, with_gaps
+from benchmarks.table_scenarios import CYCLES, DAY, MONDAY, at_work, clock, office, sun, with_gaps
 from scd import Detector, Event
 from scd.saving import archive
 from tests.detector.test_series import alarms, final, generators
@@ -199,3 +199,26 @@ def test_a_stream_that_loses_its_times_is_still_watched():
     detector.update_many(states=CYCLES["greenhouse"](rng, times), times=times)
     later = {"temperature": noise(np.repeat([18, 40], 1500))(rng, 3000), "pressure": noise(1000, 2)(rng, 3000)}
     assert any(event.changed_at == len(times) + 1500 for event in detector.update_many(states=later).events)
+
+
+ODD_TIMES = {
+    "one moment": lambda rng, times: np.full_like(times, MONDAY),
+    "backward": lambda rng, times: times[::-1],
+    "in no order": lambda rng, times: rng.permutation(times),
+    "before 1970": lambda rng, times: times - MONDAY - 9 * DAY,
+    "at random": lambda rng, times: np.sort(rng.uniform(times[0], times[-1], len(times))),
+    "with gaps": lambda rng, times: with_gaps(rng, times, 0.2),
+    "a day apart": lambda rng, times: MONDAY + 48 * (times - MONDAY),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ODD_TIMES)
+def test_odd_times_and_odd_columns_hide_no_change(name):
+    rng = np.random.default_rng(0)
+    times, change = ODD_TIMES[name](rng, clock(30, 30)), 1400
+    swing, steps = 5 * sun(np.nan_to_num(times)) + rng.normal(size=len(times)), np.arange(len(times))
+    table = {"huge": 1e98 * swing, "tiny": 1e-200 * swing, "flat": 0 * steps + 0.1, "void": [None] * len(times)}
+    table |= {"id": steps.astype(str), "it": noise(9 * (steps >= change))(rng, len(times))}
+    events = Detector().update_many(states=table, times=times).events
+    assert any(0 <= event.at - change < 30 and "it" in [it["output"] for it in event.effects] for event in events)

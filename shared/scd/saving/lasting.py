@@ -5,7 +5,7 @@
 | `layout`, `steps`, `events`, `curve` | as the detector gives them |
 | `symbols` | by code |
 | `contexts` | the most recently active last. Each has its `id`, and its sample as arrays of `rows` |
-| `counts` | what the samples do not show: see `scd.models.tables.counts` |
+| `counts` | what the samples do not show: see `scd.models.tables.counts`. A series has its `diary` here |
 
 A row holds its step's number, its flags, a score, and then each of the layout's columns: a symbol as its code, a vector
 as its numbers, with NaN for a gap. A series' row then has the time on the sender's clock, unless it ends before that.

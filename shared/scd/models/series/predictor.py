@@ -10,7 +10,7 @@ from scd.evidence.log import DATA, STEP
 from scd.jit import direct
 from scd.models.series import features
 from scd.models.series.calendar import EXCUSED, Calendar
-from scd.models.series.features import ALONE, FAR, FEATURES, MISSING, OUTER, RARITY
+from scd.models.series.features import ALONE, FAR, FEATURES, GROWTH, MISSING, OUTER, RARITY
 from scd.models.series.fit import NUMBERS, TEXT, fit_channels, smoothness
 from scd.models.series.innovations import REACH, track_for
 from scd.models.series.robust import mean
@@ -29,6 +29,7 @@ _SKEW_DOUBT, _MOST_SKEW = 3.0, 2.0  # a skewed channel has shown few of the burs
 _SKEW_BY_CHANCE = 12.0  # its square, shared among the readings
 _SKEW_SLACK = 0.05  # a unit of skew: its sums climb faster than those of Gaussian scores
 _OUTER_SLACK = 0.2  # the height of a real cycle wanders
+_TURBULENCE = 0.35  # the power of the spread's discount that other features take too
 _BLOCKS, _LONGEST_BLOCK = 12, 32  # in which features are summed; the second in steps
 _KEPT_ROWS = 1024
 
@@ -56,8 +57,8 @@ def numbers_in(rows: Floats, texts: Collection[int]) -> Floats:
 @kept
 class Predictor(NamedTuple):
     channels: Records
-    tallies: dict[int, Tally]
-    """For each channel of text."""
+    tallies: list[tuple[int, Tally]]
+    """Each channel of text, with its tally."""
     calendar: Calendar | None
     means: Singles
     gains: Singles
@@ -80,11 +81,11 @@ class Predictor(NamedTuple):
 
         zeros = np.zeros(len(channels) * features_each(len(channels)), np.float32)
         found = np.empty((len(rows), len(zeros)), np.float32)
-        cls(channels, {}, None, zeros, zeros + 1, 0, rows).score(plain, 0, 0, found)
+        cls(channels, [], None, zeros, zeros + 1, 0, rows).score(plain, 0, 0, found)
         means, gains = _scaling(found.reshape(len(rows), len(channels), -1))
         for channel, pair in codes.items():
             means[channel, TEXT_FEATURES], gains[channel, TEXT_FEATURES] = _text_scaling(unseen_features(*pair))
-        tallies = {channel: Tally.of(*pair) for channel, pair in codes.items()}
+        tallies = [(channel, Tally.of(*pair)) for channel, pair in codes.items()]
         scaling = means.astype(np.float32).ravel(), gains.astype(np.float32).ravel()
         return cls(channels, tallies, calendar, *scaling, len(rows), rows[-_KEPT_ROWS:].copy())
 
@@ -111,7 +112,7 @@ class Predictor(NamedTuple):
         track, innovations, fits = track_for(steps), np.empty((len(channels), steps)), np.zeros(steps)
         run = rows, start, first, track, innovations
         direct(features.describe)(channels, *run, in_range, self.means, self.gains, signals, fits)
-        for channel, tally in self.tallies.items():
+        for channel, tally in self.tallies:
             found, text_fits = tally.describe(*codes_in(rows, DATA + channel, start, start + steps, first))
             places = np.add(TEXT_FEATURES, channel * features_each(len(channels)))
             signals[:, places - len(self.means)] = (found - self.means[places]) * self.gains[places]
@@ -161,6 +162,8 @@ def _scaling(found: Singles) -> tuple[Floats, Floats]:
     squares = np.einsum("ijk,ijk->jk", found, found) * per_step + share * (normal_variances + normal_means**2)
     gains = 1 / np.sqrt(np.maximum(squares - means**2, (largest / _LARGEST_SCORE) ** 2))
     discounts = np.sqrt(_bunching(found))
+    # Where the spread comes in bunches, every feature of the innovations has wild stretches.
+    discounts[:, :RARITY] *= discounts[:, [GROWTH]] ** _TURBULENCE
     # A smooth channel stays among its rare readings for many steps, which are then one piece of evidence.
     stays = smoothness(found[..., RARITY].T.astype(float)) ** _RARITY_MEMORY
     discounts[:, RARITY] = np.maximum(discounts[:, RARITY], stays)
