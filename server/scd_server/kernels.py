@@ -61,4 +61,5 @@ def _exercises() -> dict[str, tuple[Settings, dict[str, Any]]]:
         "discrete transitions": (Settings(), moves | {"states": states, "next_states": states + actions + changed}),
         "continuous transitions": (Settings(), moves | {"states": readings[:-1], "next_states": readings[1:]}),
         "sensor series": (Settings(), {"states": readings}),
+        "a daily cycle": (Settings(), {"states": steps % 24 + 30.0 * changed, "times": 3600.0 * steps}),
     }
