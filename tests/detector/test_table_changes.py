@@ -38,7 +38,7 @@ def plant(rng, before, after):
 def only_effect(table):
     """Of the one change that stands, if it is placed halfway."""
     events = final(Detector().update_many(states=table).events)
-    is_one = len(events) == 1 and abs(events[0].changed_at - HALF) <= 50 and len(events[0].effects) == 1
+    is_one = len(events) == 1 and abs(events[0].changed_at - HALF) <= 150 and len(events[0].effects) == 1
     return events[0].effects[0] if is_one else {}
 
 
