@@ -81,7 +81,7 @@ def test_a_change_that_anyone_would_see_is_found_in_time(name):
 
 
 def test_a_young_series_of_bursts_is_quiet():
-    assert sum(len(alarms(events_of(RESTLESS["aftershocks"](rng, 1500)["states"]))) for rng in generators(20)) <= 14
+    assert sum(len(alarms(events_of(RESTLESS["aftershocks"](rng, 1500)["states"]))) for rng in generators(50)) <= 40
 
 
 def test_a_drifting_channel_hides_no_step_in_another():

@@ -82,6 +82,8 @@ _KIN_STEPS = 8  # what the noise of the context before is worth
 _KIN_NOISE = 3.0  # times a context's own, at most
 _LAG_COST, _YOUNG_LAG_COST = 2.0, 100.0  # beyond BIC's; the second is shared among the readings
 
+_SKEW_CLIP = 8.0  # spreads. A few wild readings are no skew
+
 _RARE = 0.1
 _SMOOTHING = 7.0  # bins, for a single reading
 _RAREST = 1e-3
@@ -111,7 +113,8 @@ def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: Int
     left -= middle[:, None]
     floor = np.maximum(_PRECISION * np.abs(median), _TINY**0.5)
     spread = np.maximum(deviation(left), floor)
-    centred = (left - mean(left)[:, None]) / spread[:, None]
+    centred = np.clip(left / spread[:, None], -_SKEW_CLIP, _SKEW_CLIP)
+    centred -= mean(centred)[:, None]
     channels["skew"] = mean(centred * centred * centred) / (mean(centred * centred) + _TINY**0.5) ** 1.5
     channels["level"], channels["low"], channels["high"] = median + middle, low - middle - floor, high - middle + floor
 
