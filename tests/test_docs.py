@@ -24,7 +24,7 @@ def printed_by(code, folder):
     return subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/tables.md"])
 def test_the_python_example_prints_what_the_page_shows(page, tmp_path):
     assert printed_by(blocks(page, "python")[0], tmp_path) == blocks(page, "text")[0]
 
