@@ -15,7 +15,8 @@ from scd_client.learners.tape import Transition
 
 _REHEARSE_EVERY = 6  # episodes, and after any long one
 _COPY_EVERY = 250  # steps, since a learner may be dear to copy
-_MOST_FAILURES = 4  # after which a policy is left alone, whatever the detector makes of it
+_AUDITIONS = 3  # episodes that a copy must finish
+_MOST_FAILURES = 6  # after which a policy is left alone, whatever the detector makes of it
 _MOST_TRIALS = 16  # of one policy for one verdict
 _MOST_RESCUES = 2  # that a policy may fail at
 
@@ -33,14 +34,15 @@ class Trials:
         self._candidates: list[int] = []
         self._left: int | None = None
         """The context before an open verdict's. The alarm may have been false."""
+        self._proven: dict[int, Learner] = {}
+        """Each context's learner as it was when it last passed an audition. One caught mid-update may go in circles."""
         self._begin_stay()
         self._begin_search()
 
     def _begin_stay(self) -> None:
-        self._rehearsed: Learner | None = None
-        """The active learner as it was when the world was last known to be the same."""
         self._understudy: Learner | None = None
-        self._copied_at = self._since_rehearsal = self._since_shortcut = self._shortcuts = self._failed_rehearsals = 0
+        self._is_auditioning = False
+        self._auditions = self._copied_at = self._since_rehearsal = self._since_shortcut = self._shortcuts = self._failed_rehearsals = 0
         self._is_suspicious = False
         self._again: int | None = None
 
@@ -53,9 +55,9 @@ class Trials:
             trial = self._rescuer(context, learners) if self._is_under_way else self._opener(context, learners)
             self._attempt = Attempt(trial, is_whole=not self._is_under_way)
         trial = self._attempt.trial
-        if trial == context and self._rehearsed is not None:
-            return self._rehearsed
-        return learners[context if trial is None else trial]
+        if trial is not None:
+            return self._proven.get(trial, learners[trial])
+        return self._understudy if self._is_auditioning and self._understudy else learners[context]
 
     def note(self, step: Transition, context: int) -> int | None:
         """Take the step that was made. Returns the context whose policy was on trial."""
@@ -64,6 +66,8 @@ class Trials:
         self._steps, self._is_under_way = self._steps + 1, not (step.terminated or step.truncated)
         pace = self._paces[context if attempt.trial is None else attempt.trial]
         if attempt.trial is None:
+            if self._is_auditioning and (not self._is_under_way or pace.has_failed(attempt)):
+                self._end_audition(context, passed=step.terminated)
             if not self._is_under_way or (
                 self._is_armed and pace.is_known and pace.is_overlong(attempt) and self._helpers(context)
             ):
@@ -83,6 +87,7 @@ class Trials:
     def _follow(self, event: Event) -> None:
         for context in event.retired:
             self._paces.pop(context, None)
+            self._proven.pop(context, None)
         is_open = event.verdict in (Verdict.NEW_CONTEXT, Verdict.PARTIAL_CHANGE)
         if event.revises is None or not is_open:
             self._attempt = None
@@ -104,8 +109,12 @@ class Trials:
             return None
         if self._again in learners:
             return self._again
-        self._keep_copies(learners[context])
-        if self._is_suspicious or self._since_rehearsal >= _REHEARSE_EVERY:
+        if self._understudy is None and self._steps - self._copied_at >= _COPY_EVERY:
+            self._understudy, self._copied_at = learners[context].copy(), self._steps
+            self._is_auditioning = context not in self._proven
+        if self._is_auditioning:
+            return None
+        if context in self._proven and (self._is_suspicious or self._since_rehearsal >= _REHEARSE_EVERY):
             return context
         return self._shortcut(context, learners)
 
@@ -122,13 +131,6 @@ class Trials:
 
     def _setbacks(self, context: int) -> int:
         return self._failures[context] + min(self._failed_rescues[context], 1)
-
-    def _keep_copies(self, learner: Learner) -> None:
-        """A copy is rehearsed only once the one before has passed since: it may have learned a changed world."""
-        if self._rehearsed is None:
-            self._rehearsed, self._copied_at = learner.copy(), self._steps
-        elif self._understudy is None and self._steps - self._copied_at >= _COPY_EVERY:
-            self._understudy, self._copied_at = learner.copy(), self._steps
 
     def _shortcut(self, context: int, learners: Mapping[int, Learner]) -> int | None:
         """Now and then a context with a shorter route, which could return without getting in the learner's way.
@@ -180,7 +182,7 @@ class Trials:
         if not attempt.is_whole:
             self._failed_rescues[trial] = 0 if finished else self._failed_rescues[trial] + 1
         elif trial == context:
-            self._end_rehearsal(passed=finished)
+            self._end_rehearsal(context, passed=finished)
         elif trial in self._suspects():
             self._tries[trial] += 1
             self._failures[trial] += not finished
@@ -192,11 +194,21 @@ class Trials:
             self._again = trial if pays else None
             self._tries[trial] *= pays
 
-    def _end_rehearsal(self, *, passed: bool) -> None:
+    def _end_rehearsal(self, context: int, *, passed: bool) -> None:
         self._since_rehearsal, self._is_suspicious = 0, not passed
         self._failed_rehearsals = 0 if passed else self._failed_rehearsals + 1
         if passed:
-            self._rehearsed, self._understudy = self._understudy or self._rehearsed, None
+            self._is_auditioning = self._understudy is not None  # it cannot have learned a changed world
             self._failed_rescues.clear()
         elif self._failed_rehearsals > _MOST_FAILURES:  # and still no alarm, so the copy is a poor one
+            del self._proven[context]
             self._begin_stay()
+
+    def _end_audition(self, context: int, *, passed: bool) -> None:
+        """The detector takes auditions for the learner's own episodes, so a poor copy raises no alarm."""
+        self._auditions += 1
+        if passed and self._auditions < _AUDITIONS:
+            return
+        if passed and self._understudy:
+            self._proven[context] = self._understudy
+        self._understudy, self._is_auditioning, self._auditions = None, False, 0

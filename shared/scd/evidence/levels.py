@@ -17,7 +17,7 @@ from scd.jit import inlined, lean
 _LEAST_FALL = single(0.002)  # nats a step. A sum whose gains vary by less is idle
 _FALL_BY_VARIANCE, _FALL_BY_ERROR = single(0.18), single(0.6)  # the second in standard errors of the mean
 _SPREAD_SHARE, _PEAK_SHARE = single(0.7), single(0.88)  # of the two estimates, whose maximum would overshoot
-_SPREAD_BY_PEAK = single(0.75)  # a sum that has never been high has no long tail, however its losses swing
+_SPREAD_BY_PEAK = single(0.75)  # a bet that has never been high has no long tail, however its losses swing
 _EXCESS_AGAIN = single(0.35)  # a record that passes the theorem has seen only a part of the tail
 _BY_CHANCE = single(0.4)  # so far one sum may stray in a calm stream
 _OVER_HIGHEST = single(1.2)
@@ -71,7 +71,8 @@ def set_levels(bank: Any) -> None:
         log_steps = log_patience - bank.log_weight[lane] - overshoot
 
         by_theorem = max(log_steps + quick_log(drift), single(4))
-        scale = min(_SPREAD_SHARE * long_variance / (single(2) * fall), one + _SPREAD_BY_PEAK * bank.highest[lane])
+        scale = _SPREAD_SHARE * long_variance / (single(2) * fall)
+        scale = scale if bank.is_score else min(scale, one + _SPREAD_BY_PEAK * bank.highest[lane])
         scale = max(scale, single(0.25)) if is_sum else scan_scale
         by_record = _by_record(bank, lane, log_steps, drift, scale)
         by_record += min(max(by_record - _PEAK_SHARE * by_theorem, zero), _EXCESS_AGAIN * by_record)

@@ -8,7 +8,6 @@ from scd.verdicts import Event
 
 _CALM = 4.0  # a grown region is announced once it has held while the steps since the change grew this much
 _LONG_AFTER = 6  # times as long as its alarm took
-_HASTY = 3  # times as long as an alarm took
 _RETURN_OPEN = 12  # times as long as its alarm took, for a slight change is slow to show a wrong guess too
 
 
@@ -36,10 +35,6 @@ class Chain:
 
     def settling_age(self, settle: int) -> int:
         return max(settle, _RETURN_OPEN * (self.alarm - self.start))
-
-    def is_hasty(self, split: int, now: int) -> bool:
-        """Whether the steps before a second alarm's `split` were too few to bear the verdict out."""
-        return split - self.start <= _HASTY * max(self.alarm - self.start, now - split)
 
     def has_region_to_tell(self, age: int, settle: int, *, final: bool) -> bool:
         """A region is corrected once, and after that each time that it doubles."""

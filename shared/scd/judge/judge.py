@@ -14,7 +14,8 @@ from scd.verdicts import Event, Verdict
 
 _STARK = 2.0  # times log(false_alarm_every): the evidence by which a brief excursion stands as a change
 _FAINT = 0.6  # and by which a longer one does
-_LEANING = 0.2  # how far past a half a share must be to overturn a young verdict
+_YOUNG_LEANING, _LEANING = 0.2, 0.1  # how far past a half a share must be to overturn a verdict
+_HASTY = 3  # times as long as an alarm took
 _FALSE_CLIMBS = 3  # a withdrawn change that raises more alarms than this would only blind the record
 _UNSEEN = -0.3  # nats. Steps that speak for a part by more than this have shown it to be as it was
 _DISAGREEMENT = 3.0  # nats by which two changes must explain steps better than one
@@ -108,7 +109,7 @@ class Judge:
         others = [other for other in among if other not in (chain.previous, chain.made) and other in contexts.stored]
         if chain.made is None:
             return name(contexts, chain.start, stop, chain.previous, others, Bars())
-        leaning = _LEANING * (stop - chain.start < contexts.model.settle)
+        leaning = _YOUNG_LEANING if stop - chain.start < contexts.model.settle else _LEANING
         most_share = 0.5 + (leaning if earlier.verdict is Verdict.PARTIAL_CHANGE else -leaning)
         is_ripe = stop - chain.start >= chain.settling_age(contexts.model.settle) / 2
         bars = Bars(WITHDRAWN if is_ripe and not chain.is_borne_out else -math.inf, CLEARED, most_share)
@@ -139,7 +140,7 @@ class Judge:
             if contexts.model.inherits and self._is_one_change(chain, split, _UNSEEN):
                 whole = self._rename(chain, now, contexts.stored)
                 if whole.verdict is Verdict.PARTIAL_CHANGE or (
-                    not chain.is_hasty(split, now) and whole.context != guess
+                    not self._is_hasty(chain, split) and whole.context != guess
                 ):
                     self._conclude(chain, whole, now, bare=True)
                     return True
@@ -162,6 +163,12 @@ class Judge:
             self._conclude(chain, before, split)
         return False
 
+    def _is_hasty(self, chain: Chain, split: int) -> bool:
+        """Whether the steps before a second alarm's `split` were too few to bear the verdict out."""
+        spans = (chain.start, split), (chain.start, chain.alarm), (split, self.log.now)
+        before, *alarms = (self.contexts.model.observations(self.log.run(*span)) for span in spans)
+        return before <= _HASTY * max(alarms)
+
     def _is_one_change(self, chain: Chain, split: int, least: float = -math.inf) -> bool:
         """Whether the active context was caught out on what it only took over from a stored one.
 
@@ -170,7 +177,7 @@ class Judge:
         contexts, source, now = self.contexts, chain.naming.context, self.log.now
         if source is None or (chain.made is not None and not contexts.model.inherits):
             return False
-        if chain.is_hasty(split, now):
+        if self._is_hasty(chain, split):
             return True
         caught = contexts.weigh(contexts.active, split, now).of_parts()
         parts = [part for part, nats in caught.items() if nats >= min(CONTRADICTED, max(caught.values()))]

@@ -92,6 +92,9 @@ class ActionsModel(Model):
     def onset(self, signal: int, rows: Floats, earliest: int, stop: int) -> int | None:
         return self.serving.onset(signal, rows, earliest, stop)
 
+    def observations(self, run: Floats) -> int:
+        return self.serving.observations(run)
+
     def review_age(self, age: int) -> int:
         return self.serving.review_age(age)
 

@@ -131,6 +131,10 @@ class Model(ABC):
         """The row from which a signal has been gathering evidence, if it does so by itself, as every scan does."""
         return None
 
+    def observations(self, run: Floats) -> int:
+        """How many times a run of steps has had something to say."""
+        return len(run)
+
     def review_age(self, age: int) -> int:
         """When a verdict on so many steps is worth another look."""
         return max(2 * age, age + 16)

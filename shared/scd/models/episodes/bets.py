@@ -23,6 +23,8 @@ WEIGHTS = (0.3, 0.05, 0.25, *[0.4 / len(MEASURES)] * len(MEASURES))
 _TAIL = 3.0  # the exponent of the Pareto tail that lengths are granted
 _STRAY_NATS, _STRAY_LENGTH = 4.0, 30.0  # any learner strays now and then, for up to so many usual lengths
 _FOUND = -1.5  # nats for ending an episode after all
+_DRIFT, _SAMPLING = 0.1, 1.0  # how far a mean may lie from the habits': in deviations, and in standard errors
+_UNSEASONED = 50  # steady episodes. With so few, learning may only have paused, and the mean may be a deviation off
 _SHORT_SHARE = 0.5
 _LUCK = 0.6  # a rank p pays (1 - _LUCK) / p ** _LUCK, which averages 1
 
@@ -43,14 +45,17 @@ def _shortcut(yardstick: Yardstick, length: float) -> float:
 
 
 @inlined
-def _bet_on_episode(yardstick: Yardstick, rows: Floats, end: int, measures: Floats, gains: Singles) -> None:
+def _bet_on_episode(yardstick: Yardstick, rows: Floats, end: int, stay: int, measures: Floats, gains: Singles) -> None:
+    """After a change, a learner that hears no verdicts must settle again, however well the context is known."""
+    steady = min(len(yardstick.lengths), 1 + stay / yardstick.knee / 2)
+    drift = _DRIFT + _SAMPLING / math.sqrt(len(yardstick.lengths)) + (_UNSEASONED / steady) ** 2
     for kind in range(KINDS):
         measures[kind] = 0
     count_actions(rows, end, measures)
     measures[KINDS] = length = rows[end, PLACE] + 1
     for bet in range(len(MEASURES)):
         deviations = (measures[MEASURES[bet]] - yardstick.means[bet]) / yardstick.spreads[bet]
-        gains[COSTLIER + bet] = STAKES[bet] * min(max(deviations, -CLIP), CLIP) - yardstick.prices[bet]
+        gains[COSTLIER + bet] = STAKES[bet] * (min(max(deviations, -CLIP), CLIP) - min(drift, CLIP)) - yardstick.prices[bet]
     usual = min(yardstick.short_share, _SHORT_SHARE / 2)
     gains[CUT_SHORT] = math.log(_SHORT_SHARE / usual if length <= yardstick.short else (1 - _SHORT_SHARE) / (1 - usual))
 
@@ -70,7 +75,7 @@ def settle(
             steps = min(rows[index, SINCE], index - first) + 1
             gains[LOST] += _overrun(yardstick, steps) - _overrun(yardstick, steps - 1)
             if flags & ENDS and began_here and rows[index, SINCE] == place:
-                _bet_on_episode(yardstick, rows, index, measures, gains)
+                _bet_on_episode(yardstick, rows, index, index - first, measures, gains)
             if flags & TERMINATED and steps <= yardstick.longest and rows[index, SINCE] == place:
                 gains[LOST] += _FOUND
         elif flags & TERMINATED and began_here and tried(rows, index) not in (-1, context):

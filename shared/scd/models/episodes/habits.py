@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scd.arrays import Floats
+from scd.arrays import Floats, Integers
 from scd.evidence.log import DATA, FLAGS
-from scd.models.episodes.tally import Episodes
+from scd.models.episodes.tally import KINDS, Episodes
 from scd.saving.snapshot import kept
 from scd.steps import TERMINATED
 
@@ -16,6 +16,7 @@ _SHRINK = 0.75
 _STILL_LEARNING = 1.5  # standard errors by which a stretch's older half is longer
 _STRAY = 1.5  # times the upper quartile of the lengths. Such an episode says nothing of the usual way
 _ENDED_SHARE = 0.7
+_LEAST_ORDER = 0.03  # a learner that has found no reward yet acts at random, and that is no habit
 
 
 @kept
@@ -45,11 +46,20 @@ def habits_of(rows: Floats) -> Habits | None:
     ends, counts, lengths = ends[-steady:], counts[-steady:], lengths[-steady:]
     if (rows[ends, FLAGS].astype(np.int64) & TERMINATED).mean() < _ENDED_SHARE:
         return None
+    if _order_in(rows[ends[0] + 1 - int(lengths[0]) : ends[-1] + 1, DATA].astype(np.int64) % KINDS) < _LEAST_ORDER:
+        return None
     order = lengths.argsort(kind="stable")
     usual = lengths <= _STRAY * lengths[order[3 * steady // 4]] + 2
     short = order[steady // 10]
     route = rows[ends[short] + 1 - int(lengths[short]) : ends[short] + 1, DATA].astype(np.int64)
     return Habits(lengths[order], counts[usual], tuple(route.tolist()))
+
+
+def _order_in(kinds: Integers) -> float:
+    """Pearson's statistic for each step, less what chance gives: how far pairs of actions are from being even."""
+    pairs = np.bincount(kinds[:-1] * KINDS + kinds[1:]) / (len(kinds) - 1)
+    possible = max(len(np.unique(kinds)), 2) ** 2
+    return float(possible * (pairs**2).sum() - 1 - 2 * possible / len(kinds))
 
 
 def _steady_stretch(lengths: Floats) -> int:

@@ -21,8 +21,9 @@ from scd.saving.snapshot import kept
 from scd.settings import Settings
 from scd.steps.encoding import Encoder
 
-# What a run says against a context, in nats. A learner's next episodes can overturn any of it, so none is decisive.
-_CONTRADICTS, _ALLOWS, _CONFIRMS = 29.0, 0.5, -5.0
+# What a run says against a context, in nats. A learner's next episodes can overturn it until its habits are ripe.
+_RULES_OUT, _CONTRADICTS, _ALLOWS, _CONFIRMS = 40.0, 29.0, 0.5, -5.0
+_RIPE = 300  # steady episodes
 _PASSED = 2.5 * trials.SUCCESS  # so three successes confirm a context
 _FAILED = 1.5 * trials.FAILURE  # and two failures contradict it
 _NEARNESS = 50.0  # nats of fit that a run loses if none of its actions are a context's
@@ -86,6 +87,8 @@ class EpisodesModel(FittedModel[Fit | None]):
             likeness = Likeness.of(now, stored.habits) if now else None
             weigh = _weigh_left if self.goes_on(context, rows[start]) else _weigh_stored
             signals[0, self.signals.first_scan], fit = weigh(tried, likeness)
+            if now and len(now.lengths) >= _RIPE and signals[0, self.signals.first_scan] == _CONTRADICTS:
+                signals[0, self.signals.first_scan] = _RULES_OUT
             if tried <= _PASSED:  # a detour also works in the world that has no need of it, so the shorter fits better
                 fit = _NEARNESS * (1 + 1 / stored.habits.length(0.5))
         return Replay(signals, np.array([fit]), details=now)
@@ -94,6 +97,9 @@ class EpisodesModel(FittedModel[Fit | None]):
         if self._weighed[0] != (run := (rows.item(start, STEP), rows.item(stop - 1, STEP), stop - start)):
             self._weighed = run, habits_of(rows[start:stop])
         return self._weighed[1]
+
+    def observations(self, run: Floats) -> int:
+        return 1 + int(np.count_nonzero(run[:, tally.PLACE] == 0))
 
     def review_age(self, age: int) -> int:
         return age + max(16, age // 8)

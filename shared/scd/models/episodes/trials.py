@@ -12,7 +12,7 @@ from scd.models.episodes.tally import ENDS, PLACE, SINCE
 from scd.models.episodes.yardstick import Yardstick
 from scd.steps import TERMINATED
 
-_FAILS_AT_HOME, _FAILS_ELSEWHERE = 0.02, 0.8
+_FAILS_AT_HOME, _FAILS_ELSEWHERE = 0.05, 0.85
 FAILURE = math.log(_FAILS_ELSEWHERE / _FAILS_AT_HOME)
 SUCCESS = math.log((1 - _FAILS_ELSEWHERE) / (1 - _FAILS_AT_HOME))
 """The nats that each is worth against the context."""

@@ -16,7 +16,6 @@ CLIP = 2.0
 """Deviations. No one episode counts for more."""
 
 _LEAST_SPREAD = 0.6  # steps
-_DRIFT, _SAMPLING = 0.1, 1.5  # how far a mean may lie from the habits': in deviations, and in standard errors
 _OVERLONG = 1.3  # times the length that a tenth of the episodes pass
 _SHORT = 0.8  # times the length that a tenth stay under. Learning seldom saves more at once
 _SEASONED = 40  # steady episodes, before which it well may
@@ -38,7 +37,7 @@ class Yardstick(NamedTuple):
     means: Floats
     spreads: Floats
     prices: Floats
-    """For each of MEASURES. A price is the log of what the stake wins on average, were the mean a little higher."""
+    """For each of MEASURES. A price is the log of what the stake wins on average."""
 
     @classmethod
     def of(cls, habits: Habits) -> "Yardstick":
@@ -50,6 +49,6 @@ class Yardstick(NamedTuple):
         means, spreads = measures.mean(axis=0), np.maximum(measures.std(axis=0), _LEAST_SPREAD)
         won = np.exp(STAKES * ((measures - means) / spreads).clip(-CLIP, CLIP)).sum(axis=0)
         won += (len(lengths) - count) * np.exp(STAKES * CLIP)  # by the strays
-        prices = np.log(won / len(lengths)) + STAKES * (_DRIFT + _SAMPLING / count**0.5)
+        prices = np.log(won / len(lengths))
         longest, shortest = _OVERLONG * habits.length(0.9) + 2, float(lengths[0]) * (1 - 1 / count**0.5)
         return cls(lengths, knee, excess, longest, shortest, short, short_share, means, spreads, prices)
