@@ -5,7 +5,7 @@ neither world's. A stored policy does not learn: it works in its own world, and 
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 
 from scd.verdicts import ContextInfo, Event, Report, Verdict
@@ -34,8 +34,8 @@ class Trials:
         self._candidates: list[int] = []
         self._left: int | None = None
         """The context before an open verdict's. The alarm may have been false."""
-        self._proven: dict[int, Learner] = {}
-        """Each context's learner as it was when it last passed an audition. One caught mid-update may go in circles."""
+        self._proven: dict[int, deque[Learner]] = {}
+        """Each context's learner as it was at the latest two auditions that it passed: one may go in circles."""
         self._begin_stay()
         self._begin_search()
 
@@ -56,7 +56,7 @@ class Trials:
             self._attempt = Attempt(trial, is_whole=not self._is_under_way)
         trial = self._attempt.trial
         if trial is not None:
-            return self._proven.get(trial, learners[trial])
+            return self._proven[trial][0] if trial in self._proven else learners[trial]
         return self._understudy if self._is_auditioning and self._understudy else learners[context]
 
     def note(self, step: Transition, context: int) -> int | None:
@@ -103,8 +103,7 @@ class Trials:
     def _opener(self, context: int, learners: Mapping[int, Learner]) -> int | None:
         """The context whose policy starts the episode. None is the learner itself."""
         if suspects := [suspect for suspect in self._suspects() if suspect in learners and suspect != context]:
-            # A detour also works in the world that has no need of it, so the shortest goes first.
-            return min(suspects, key=lambda other: (self._setbacks(other), self._paces[other].typical))
+            return self._next_suspect(suspects)
         if not (self._is_armed and self._paces[context].is_known):
             return None
         if self._again in learners:
@@ -129,8 +128,12 @@ class Trials:
             and self._tries[context] < _MOST_TRIALS
         ]
 
-    def _setbacks(self, context: int) -> int:
-        return self._failures[context] + min(self._failed_rescues[context], 1)
+    def _next_suspect(self, suspects: list[int]) -> int:
+        """A detour also works in the world that has no need of it. So once one has, shorter ways get a second chance."""
+        suspects = sorted(suspects, key=lambda other: self._paces[other].typical)
+        best = min(suspects, key=lambda other: self._failures[other] + min(self._failed_rescues[other], 1))
+        has_worked = self._tries[best] > self._failures[best]
+        return next(other for other in suspects if other == best or (has_worked and self._failures[other] < 2))
 
     def _shortcut(self, context: int, learners: Mapping[int, Learner]) -> int | None:
         """Now and then a context with a shorter route, which could return without getting in the learner's way.
@@ -179,6 +182,8 @@ class Trials:
 
     def _end_trial(self, attempt: Attempt, trial: int, context: int, *, finished: bool) -> None:
         self._attempt = None
+        if not finished and attempt.is_whole and trial in self._proven:
+            self._proven[trial].rotate()
         if not attempt.is_whole:
             self._failed_rescues[trial] = 0 if finished else self._failed_rescues[trial] + 1
         elif trial == context:
@@ -210,5 +215,5 @@ class Trials:
         if passed and self._auditions < _AUDITIONS:
             return
         if passed and self._understudy:
-            self._proven[context] = self._understudy
+            self._proven.setdefault(context, deque(maxlen=2)).appendleft(self._understudy)
         self._understudy, self._is_auditioning, self._auditions = None, False, 0

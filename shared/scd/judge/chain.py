@@ -23,13 +23,17 @@ class Chain:
     made: int | None = None
     """The number of the context that this change made, if it made one."""
     told: Event | None = None
+    overturns: int = 0
+    """How often new became partial, or partial new, once the verdict should have settled."""
     regions_told: int = 0
     region_age: int = 0
     """When its region last changed."""
     is_borne_out: bool = False
     """Whether the change has shown long after its alarm. It then stands, though evidence fades as models adapt."""
 
-    def note(self, review: Naming, now: int) -> None:
+    def note(self, review: Naming, now: int, settle: int) -> None:
+        is_overturned = review.makes_context and review.verdict is not self.naming.verdict
+        self.overturns += is_overturned and now - self.start >= self.settling_age(settle)
         is_late = now - self.start >= _LONG_AFTER * (self.alarm - self.start)
         self.is_borne_out |= is_late and review.against_previous > 2 * CONTRADICTED
 

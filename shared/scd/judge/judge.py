@@ -14,7 +14,7 @@ from scd.verdicts import Event, Verdict
 
 _STARK = 2.0  # times log(false_alarm_every): the evidence by which a brief excursion stands as a change
 _FAINT = 0.6  # and by which a longer one does
-_YOUNG_LEANING, _LEANING = 0.2, 0.1  # how far past a half a share must be to overturn a verdict
+_LEANING = 0.2  # how far past a half a share must be to overturn a young verdict, and for each time that it did
 _HASTY = 3  # times as long as an alarm took
 _FALSE_CLIMBS = 3  # a withdrawn change that raises more alarms than this would only blind the record
 _UNSEEN = -0.3  # nats. Steps that speak for a part by more than this have shown it to be as it was
@@ -109,7 +109,7 @@ class Judge:
         others = [other for other in among if other not in (chain.previous, chain.made) and other in contexts.stored]
         if chain.made is None:
             return name(contexts, chain.start, stop, chain.previous, others, Bars())
-        leaning = _YOUNG_LEANING if stop - chain.start < contexts.model.settle else _LEANING
+        leaning = _LEANING * max(stop - chain.start < contexts.model.settle, chain.overturns)
         most_share = 0.5 + (leaning if earlier.verdict is Verdict.PARTIAL_CHANGE else -leaning)
         is_ripe = stop - chain.start >= chain.settling_age(contexts.model.settle) / 2
         bars = Bars(WITHDRAWN if is_ripe and not chain.is_borne_out else -math.inf, CLEARED, most_share)
@@ -201,7 +201,7 @@ class Judge:
             contexts.give(chain.previous, chain.start, start)
             chain.start, chain.alarm = start, max(chain.alarm, start + contexts.model.shortest)
             naming = self._rename(chain, now, naming.plausible)
-        chain.note(naming, now)
+        chain.note(naming, now, contexts.model.settle)
         self._conclude(chain, naming, now)
 
     def _review_return(self, chain: Chain) -> None:

@@ -52,6 +52,7 @@ class Finding:
         if len(self._first) < _FIRST_EPISODES:
             self._first = lengths[:_FIRST_EPISODES]
         self._has_shifted |= _differ(self._first, lengths[len(self._first) :][-_LATEST_EPISODES:])
+        self._has_shifted |= _differ(*np.array_split(lengths, 2))
         self._has_learned |= _shows_learning(lengths) or bool((flags >> TRIAL_SHIFT).any())
         is_open = (
             len(self._first) > 0

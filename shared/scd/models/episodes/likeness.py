@@ -9,7 +9,7 @@ from scd.models.episodes.habits import Habits
 
 OTHER_ROUTE = 0.25
 """Of an episode's actions. A learner that finds its way again need not take the same one."""
-_SAME_ROUTE, _PRECISE = 0.01, 0.1  # how far apart one route's counts may be, and the error under which that shows
+_SAME_ROUTE, _PRECISE = 0.05, 0.1  # how far apart one route's counts may be, and the error under which that shows
 _MANY = 100  # episodes, beyond which an error is the stream's own
 _DOING_WITHOUT = 3.0  # a detour adds actions. It takes another goal, or another way altogether, to do without some
 
