@@ -10,6 +10,7 @@ from scd_client.learners.tape import Transition
 
 _LATEST, _FEWEST = 40, 8  # episodes
 _OVERLONG = 1.4  # times the length that a fifth of them pass
+_SHORT = 0.85  # times the shortest
 _CIRCLES = 3  # more repeats of one move than is usual. Fewer may be slips
 
 
@@ -44,6 +45,10 @@ class Pace:
 
     def is_overlong(self, attempt: Attempt) -> bool:
         return attempt.steps > _OVERLONG * self.long + 2
+
+    def is_cut_short(self, attempt: Attempt) -> bool:
+        """Whether an episode ended sooner than any lately, as when a goal has moved onto the way."""
+        return attempt.steps < _SHORT * min(steps for steps, _ in self._latest)
 
     def has_failed(self, attempt: Attempt) -> bool:
         """A policy that does not learn will not get out of a circle."""

@@ -42,7 +42,9 @@ class Trials:
     def _begin_stay(self) -> None:
         self._understudy: Learner | None = None
         self._is_auditioning = False
-        self._auditions = self._copied_at = self._since_rehearsal = self._since_shortcut = self._shortcuts = self._failed_rehearsals = 0
+        self._auditions = self._copied_at = self._since_rehearsal = self._since_shortcut = self._shortcuts = (
+            self._failed_rehearsals
+        ) = 0
         self._is_suspicious = False
         self._again: int | None = None
 
@@ -175,13 +177,15 @@ class Trials:
 
     def _end_own(self, attempt: Attempt, pace: Pace, *, finished: bool) -> None:
         self._attempt = None
-        self._is_suspicious = self._is_armed and (attempt.steps > pace.long or not finished)
+        is_odd = not finished or attempt.steps > pace.long or (pace.is_known and pace.is_cut_short(attempt))
+        self._is_suspicious = self._is_armed and is_odd
         self._since_rehearsal, self._since_shortcut = self._since_rehearsal + 1, self._since_shortcut + 1
         if finished and attempt.is_whole:
             pace.note(attempt)
 
     def _end_trial(self, attempt: Attempt, trial: int, context: int, *, finished: bool) -> None:
         self._attempt = None
+        finished = finished and not (attempt.is_whole and self._paces[trial].is_cut_short(attempt))
         if not finished and attempt.is_whole and trial in self._proven:
             self._proven[trial].rotate()
         if not attempt.is_whole:

@@ -33,7 +33,7 @@ class Chain:
 
     def note(self, review: Naming, now: int, settle: int) -> None:
         is_overturned = review.makes_context and review.verdict is not self.naming.verdict
-        self.overturns += is_overturned and now - self.start >= self.settling_age(settle)
+        self.overturns += is_overturned and now - self.start >= settle
         is_late = now - self.start >= _LONG_AFTER * (self.alarm - self.start)
         self.is_borne_out |= is_late and review.against_previous > 2 * CONTRADICTED
 

@@ -30,6 +30,8 @@ class FittedModel(Model, Generic[Fit]):
 
     fewest = fewest_with_kin = 16
     """Steps that a fit needs: by themselves, and with the fit of the context before."""
+    fits_probing = False
+    """Whether a fit is also shown the steps that were marked as probing."""
 
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         super().__init__(encoder, settings)
@@ -108,7 +110,7 @@ class FittedModel(Model, Generic[Fit]):
         waiting = past.sample.count_from(until)
         if (lacking := self._wanted(context) - (past.steps - waiting)) <= 0:
             rows = past.sample.rows()[: len(past.sample) - waiting]
-            rows = rows[rows[:, FLAGS].astype(int) & PROBING == 0]
+            rows = rows if self.fits_probing else rows[rows[:, FLAGS].astype(int) & PROBING == 0]
             if len(rows) >= self._fewest(context):
                 fit = self.fit(rows, self.fit_of(context), self._kin.pop(context, None))
                 before_stay = [fitted for fitted in fits[:-1] if fitted.until <= self.since(context)]

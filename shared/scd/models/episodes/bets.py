@@ -6,7 +6,7 @@ from scd.arrays import Floats, Singles, signed
 from scd.evidence.log import FLAGS
 from scd.jit import inlined, lean
 from scd.models.episodes.tally import ENDS, KINDS, PLACE, SINCE, count_actions
-from scd.models.episodes.trials import outcome, tried
+from scd.models.episodes.trials import FAIL, PASS, outcome, tried
 from scd.models.episodes.yardstick import CLIP, MEASURES, STAKES, Yardstick
 from scd.steps import PROBING, TERMINATED
 
@@ -22,6 +22,7 @@ WEIGHTS = (0.3, 0.05, 0.25, *[0.4 / len(MEASURES)] * len(MEASURES))
 
 _TAIL = 3.0  # the exponent of the Pareto tail that lengths are granted
 _STRAY_NATS, _STRAY_LENGTH = 4.0, 30.0  # any learner strays now and then, for up to so many usual lengths
+_REASSURED = 2.5  # a trial that passes also excuses the learner's own strays before it
 _FOUND = -1.5  # nats for ending an episode after all
 _DRIFT, _SAMPLING = 0.1, 1.0  # how far a mean may lie from the habits': in deviations, and in standard errors
 _UNSEASONED = 50  # steady episodes. With so few, learning may only have paused, and the mean may be a deviation off
@@ -55,7 +56,9 @@ def _bet_on_episode(yardstick: Yardstick, rows: Floats, end: int, stay: int, mea
     measures[KINDS] = length = rows[end, PLACE] + 1
     for bet in range(len(MEASURES)):
         deviations = (measures[MEASURES[bet]] - yardstick.means[bet]) / yardstick.spreads[bet]
-        gains[COSTLIER + bet] = STAKES[bet] * (min(max(deviations, -CLIP), CLIP) - min(drift, CLIP)) - yardstick.prices[bet]
+        gains[COSTLIER + bet] = (
+            STAKES[bet] * (min(max(deviations, -CLIP), CLIP) - min(drift, CLIP)) - yardstick.prices[bet]
+        )
     usual = min(yardstick.short_share, _SHORT_SHARE / 2)
     gains[CUT_SHORT] = math.log(_SHORT_SHARE / usual if length <= yardstick.short else (1 - _SHORT_SHARE) / (1 - usual))
 
@@ -70,9 +73,10 @@ def settle(
         flags, place = signed(rows[index, FLAGS]), rows[index, PLACE]
         began_here = index - place >= first
         if began_here:
-            gains[LOST] = outcome(yardstick, rows, index, context)
+            found = outcome(yardstick, rows, index, context)
+            gains[LOST] = (found == FAIL) * yardstick.failure + (found == PASS) * _REASSURED * yardstick.success
         if not flags & PROBING:
-            steps = min(rows[index, SINCE], index - first) + 1
+            steps = min(place, index - first) + 1
             gains[LOST] += _overrun(yardstick, steps) - _overrun(yardstick, steps - 1)
             if flags & ENDS and began_here and rows[index, SINCE] == place:
                 _bet_on_episode(yardstick, rows, index, index - first, measures, gains)

@@ -42,7 +42,7 @@ def difference(now: Habits, base: Habits) -> Difference:
     share = float(np.where(more > 0, more, -_DOING_WITHOUT * more).sum() / base.means.sum())
     if not Likeness.of(now, base).is_longer:  # then only the order of the actions can tell
         share = max(share, len(places) / len(now.route))
-    return Difference(share, [{"step": place} for place in places], (0,))
+    return Difference(min(share, 1.0), [{"step": place} for place in places], (0,))
 
 
 def _detour(route: tuple[int, ...], base: tuple[int, ...]) -> range:

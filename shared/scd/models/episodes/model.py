@@ -24,8 +24,7 @@ from scd.steps.encoding import Encoder
 # What a run says against a context, in nats. A learner's next episodes can overturn it until its habits are ripe.
 _RULES_OUT, _CONTRADICTS, _ALLOWS, _CONFIRMS = 40.0, 29.0, 0.5, -5.0
 _RIPE = 300  # steady episodes
-_PASSED = 2.5 * trials.SUCCESS  # so three successes confirm a context
-_FAILED = 1.5 * trials.FAILURE  # and two failures contradict it
+_PASSED, _FAILED = -3, 2  # a run's failed trials less its passed ones, by which they confirm a context or contradict it
 _NEARNESS = 50.0  # nats of fit that a run loses if none of its actions are a context's
 _REFIT_EPISODES, _REFIT_STEPS = 20, 512  # between fits: once the learner has settled, and at most before that
 
@@ -45,15 +44,21 @@ class EpisodesModel(FittedModel[Fit | None]):
     keeping = Keeping(latest=8192)
     fewest = fewest_with_kin = 32
     settle = 64
+    fits_probing = True
 
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         super().__init__(encoder, settings)
+        self._studied = 0
         self._weighed: tuple[tuple[float, ...], Habits | None] = (), None
         """The latest run that was replayed, and its habits: every stored context is held against the same one."""
 
     def fit(self, rows: Floats, earlier: Fit | None, kin: Fit | None) -> Fit | None:
-        habits = habits_of(rows)
-        return Fit(habits, Yardstick.of(habits)) if habits else earlier
+        if not (habits := habits_of(rows)):
+            return earlier
+        yardstick = Yardstick.of(habits)
+        settled = max(0, len(rows) - int(habits.lengths.sum()))
+        fared = direct(trials.count)(yardstick, rows, settled, len(rows), self._studied)
+        return Fit(habits, trials.priced(yardstick, *fared))
 
     def experience(self, fit: Fit | None) -> float:
         return 1.0
@@ -62,6 +67,7 @@ class EpisodesModel(FittedModel[Fit | None]):
         return int(max(self.fewest, min(steps // 8, _REFIT_EPISODES * fit.habits.length(0.5) if fit else _REFIT_STEPS)))
 
     def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
+        self._studied = context
         wanted = super().study(context, pasts, until)
         self.armed = self.active in pasts and self.fit_of(self.active) is not None
         return min(wanted, 2 * _REFIT_STEPS)
@@ -83,7 +89,8 @@ class EpisodesModel(FittedModel[Fit | None]):
         signals, now, fit = np.zeros((1, self.signals.width), np.float32), None, math.nan
         if stored := self.fit_of(context):
             now = self._habits_of(rows, start, stop)
-            tried = direct(trials.against)(stored.yardstick, rows, start, stop, context)
+            passed, failed = direct(trials.count)(stored.yardstick, rows, start, stop, context)
+            tried = failed - passed
             likeness = Likeness.of(now, stored.habits) if now else None
             weigh = _weigh_left if self.goes_on(context, rows[start]) else _weigh_stored
             signals[0, self.signals.first_scan], fit = weigh(tried, likeness)
@@ -109,18 +116,18 @@ class EpisodesModel(FittedModel[Fit | None]):
         return difference(now, stored.habits) if now and stored else Difference(1.0, [], ())
 
 
-def _weigh_left(tried: float, likeness: Likeness | None) -> tuple[float, float]:
+def _weigh_left(tried: int, likeness: Likeness | None) -> tuple[float, float]:
     """The evidence against the context that raised the alarm, and its fit. The alarm stands until it is disproved."""
     fit = -_NEARNESS * (likeness.apart if likeness else 1.0)
     is_back = tried <= _PASSED or (tried < _FAILED and likeness is not None and likeness.is_same)
     return _CONFIRMS if is_back else _CONTRADICTS, fit
 
 
-def _weigh_stored(tried: float, likeness: Likeness | None) -> tuple[float, float]:
+def _weigh_stored(tried: int, likeness: Likeness | None) -> tuple[float, float]:
     """The same for any other context. Without a fit, it stays a candidate and is not named."""
     if tried <= _PASSED:
         return _CONFIRMS, math.nan
     if likeness is None or not likeness.is_precise:
         return _CONTRADICTS if tried >= _FAILED else _ALLOWS, math.nan
-    is_other = tried >= _FAILED or likeness.apart > OTHER_ROUTE
+    is_other = tried >= _FAILED or likeness.apart > OTHER_ROUTE + likeness.error / 2
     return _CONTRADICTS if is_other else _ALLOWS, -_NEARNESS * likeness.apart

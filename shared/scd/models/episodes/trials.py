@@ -12,10 +12,9 @@ from scd.models.episodes.tally import ENDS, PLACE, SINCE
 from scd.models.episodes.yardstick import Yardstick
 from scd.steps import TERMINATED
 
-_FAILS_AT_HOME, _FAILS_ELSEWHERE = 0.05, 0.85
-FAILURE = math.log(_FAILS_ELSEWHERE / _FAILS_AT_HOME)
-SUCCESS = math.log((1 - _FAILS_ELSEWHERE) / (1 - _FAILS_AT_HOME))
-"""The nats that each is worth against the context."""
+_FAILS_ELSEWHERE = 0.85
+_CLUSTERED, _PRIOR_FAILURES, _PRIOR_TRIALS = 2.0, 0.2, 6.0  # one failure counts for more, since they come together
+PASS, FAIL = -1, 1
 
 
 @inlined
@@ -25,25 +24,34 @@ def tried(rows: Floats, index: int) -> int:
 
 
 @inlined
-def outcome(yardstick: Yardstick, rows: Floats, index: int, context: int) -> float:
-    """FAILURE or SUCCESS if this step decides a trial of the context, and otherwise 0."""
+def outcome(yardstick: Yardstick, rows: Floats, index: int, context: int) -> int:
+    """FAIL or PASS if this step decides a trial of the context, and otherwise 0."""
     flags, length = signed(rows[index, FLAGS]), rows[index, PLACE] + 1
     if length - 1 > yardstick.longest:
-        return 0.0  # it was decided before
+        return 0  # it was decided before
     if tried(rows, index) != context:
         is_given_up = length > 1 and index > 0 and tried(rows, index - 1) == context
-        return FAILURE * is_given_up
+        return FAIL * is_given_up
     if length > yardstick.longest:
-        return FAILURE
+        return FAIL
     if not flags & ENDS:
-        return 0.0
-    return SUCCESS if flags & TERMINATED and length >= yardstick.shortest else FAILURE
+        return 0
+    return PASS if flags & TERMINATED and length >= yardstick.shortest else FAIL
 
 
 @lean
-def against(yardstick: Yardstick, rows: Floats, start: int, stop: int, context: int) -> float:
-    """The nats by which a run's trials speak against the context."""
-    nats = 0.0
+def count(yardstick: Yardstick, rows: Floats, start: int, stop: int, context: int) -> tuple[int, int]:
+    """How many trials of the context a run holds that passed, and that failed."""
+    passed = failed = 0
     for index in range(start, stop):
-        nats += outcome(yardstick, rows, index, context)
-    return nats
+        found = outcome(yardstick, rows, index, context)
+        passed, failed = passed + (found == PASS), failed + (found == FAIL)
+    return passed, failed
+
+
+def priced(yardstick: Yardstick, passed: int, failed: int) -> Yardstick:
+    """By how the context's policy has fared in its own world."""
+    at_home = min((_CLUSTERED * failed + _PRIOR_FAILURES) / (passed + failed + _PRIOR_TRIALS) + 0.01, 0.4)
+    return yardstick._replace(
+        failure=math.log(_FAILS_ELSEWHERE / at_home), success=math.log((1 - _FAILS_ELSEWHERE) / (1 - at_home))
+    )

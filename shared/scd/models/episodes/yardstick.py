@@ -18,7 +18,7 @@ CLIP = 2.0
 _LEAST_SPREAD = 0.6  # steps
 _OVERLONG = 1.3  # times the length that a tenth of the episodes pass
 _SHORT = 0.8  # times the length that a tenth stay under. Learning seldom saves more at once
-_SEASONED = 40  # steady episodes, before which it well may
+_SEASONED, _ALIKE = 120, 1.4  # it well may before so many steady episodes, unless their lengths are within this factor
 
 
 @kept
@@ -38,12 +38,16 @@ class Yardstick(NamedTuple):
     spreads: Floats
     prices: Floats
     """For each of MEASURES. A price is the log of what the stake wins on average."""
+    failure: float = 0.0
+    success: float = 0.0
+    """The nats that a trial of the context's policy is worth against it."""
 
     @classmethod
     def of(cls, habits: Habits) -> "Yardstick":
         lengths, knee, count = habits.lengths, habits.length(0.75), len(habits.counts)
         excess = max(float((lengths[lengths >= knee] - knee).clip(0, knee).mean()), 0.1 * knee, 1.0)
-        short = _SHORT * habits.length(0.1) if count >= _SEASONED else 0.0
+        is_seasoned = count >= _SEASONED or habits.length(0.9) <= _ALIKE * habits.length(0.1)
+        short = _SHORT * habits.length(0.1) * is_seasoned
         short_share = (int((lengths <= short).sum()) + 1) / (len(lengths) + 2)
         measures = np.column_stack([habits.counts, habits.counts.sum(axis=1)])[:, MEASURES]
         means, spreads = measures.mean(axis=0), np.maximum(measures.std(axis=0), _LEAST_SPREAD)
