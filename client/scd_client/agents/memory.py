@@ -186,6 +186,8 @@ class ContextMemory(Generic[L]):
     def _choose(self, event: Event, previous: L) -> L:
         if event.context in self.learners:
             return self.learners[event.context].copy()
+        if self._trials:  # actions alone say how much changed only once the learner has found its way again
+            return previous.copy()
         if event.verdict == Verdict.PARTIAL_CHANGE and event.base in self.learners:
             learner = self.learners[event.base].copy()
             learner.forget(event.region)
