@@ -10,8 +10,8 @@ import numpy as np
 
 from scd.arrays import record, single
 from scd.jit import inlined
+from scd.jit.lanes import LANES, Lanes
 
-LANES = 16
 STAKES = np.outer([1, -1], 3.0 / 1.62 ** np.arange(LANES // 2)).ravel().astype(np.float32)
 SCAN_STEPS = 32
 """A scan reaches h at most once in so many times exp(h) steps, if the model is right."""
@@ -62,7 +62,6 @@ BANK = record(
     ("typical", "u4"),  # the lane that scans go by
     ("heard", "f4"),  # steps of this period on which the signal said something
     ("pace", "f4"),  # their usual share
-    ("loudness", "f4"),  # the highest sum over its level
     ("wariness", "f4"),  # from 0 to 1, by how restless its sums have been
     ("shared_wariness", "f4"),  # and those of all banks
     ("per_experience", "f4"),
@@ -74,7 +73,6 @@ BANK = record(
 
 
 @inlined
-def staked(bank: Any, total: float, count: float, stake: float) -> float:
-    """What a stake gains on `count` scores."""
-    gain: float = stake * (total - single(0.5) * stake * count) - abs(stake) * bank.slack * count
-    return gain
+def staked(bank: Any, total: float, count: float, stake: Lanes) -> Lanes:
+    """What a stake, or each of a bank's, gains on `count` scores."""
+    return stake * (total - single(0.5) * stake * count) - abs(stake) * bank.slack * count

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from scd.arrays import Floats, Records, Singles, signed, single, unsigned
-from scd.evidence.bank import LANES, STAKES, staked
+from scd.evidence.bank import STAKES, staked
 from scd.jit import inlined, lean
+from scd.jit.lanes import LANES
 
 _PACE_SHARE = 0.4
 

@@ -6,101 +6,97 @@ Brownian motion with the sum's long-run variance, and that of an exponential tai
 largest holds. A toll keeps the gains' mean below 0, whatever the model's faults.
 """
 
+import math
 from typing import Any
 
-import numpy as np
-
-from scd.arrays import Records, quick_log, single
-from scd.evidence.bank import LANES, SCAN_STEPS
+from scd.arrays import Records, quick_log
+from scd.evidence.bank import SCAN_STEPS
 from scd.jit import inlined, lean
+from scd.jit.lanes import Lanes, bits, laned, larger, mantissa, root, smaller, total, where
 
-_LEAST_FALL = single(0.002)  # nats a step. A sum whose gains vary by less is idle
-_FALL_BY_VARIANCE, _FALL_BY_ERROR = single(0.18), single(0.6)  # the second in standard errors of the mean
-_SPREAD_SHARE, _PEAK_SHARE = single(0.7), single(0.88)  # of the two estimates, whose maximum would overshoot
-_SPREAD_BY_PEAK = single(0.75)  # a bet that has never been high has no long tail, however its losses swing
-_EXCESS_AGAIN = single(0.35)  # a record that passes the theorem has seen only a part of the tail
-_BY_CHANCE = single(0.4)  # so far one sum may stray in a calm stream
-_OVER_HIGHEST = single(1.2)
-_RESTLESS_SCORE, _RESTLESS_BETS, _WARINESS_SLOPE = single(1.08), single(1.15), single(4)
-_WARY_THEOREM, _WARY_RECORD, _WARY_SCAN = single(0.1), single(0.3), single(0.5)  # what wariness adds to each level
-_FIT_STEPS, _FIT_NATS = single(25), single(18)  # of experience, at which a fit's own error doubles a level
+_LEAST_FALL = 0.002  # nats a step. A sum whose gains vary by less is idle
+_FALL_BY_VARIANCE, _FALL_BY_ERROR = 0.18, 0.6  # the second in standard errors of the mean
+_SPREAD_SHARE, _PEAK_SHARE = 0.7, 0.88  # of the two estimates, whose maximum would overshoot
+_SPREAD_BY_PEAK = 0.75  # a bet that has never been high has no long tail, however its losses swing
+_EXCESS_AGAIN = 0.35  # a record that passes the theorem has seen only a part of the tail
+_BY_CHANCE = 0.4  # so far one sum may stray in a calm stream
+_OVER_HIGHEST = 1.2
+_RESTLESS_SCORE, _RESTLESS_BETS, _WARINESS_SLOPE = 1.08, 1.15, 4
+_WARY_THEOREM, _WARY_RECORD, _WARY_SCAN = 0.1, 0.3, 0.5  # what wariness adds to each level
+_FIT_STEPS, _FIT_NATS = 25, 18  # of experience, at which a fit's own error doubles a level
+
+
+@inlined
+def _log(values: Lanes) -> Lanes:
+    """To three decimals. A single's bits, read as a number, are its logarithm but for a bulge between powers of 2."""
+    fraction = mantissa(values) - 1
+    bulge = fraction * (1 - fraction) * (0.4229 - 0.1592 * fraction)
+    return math.log(2) * (bits(values) * 2.0**-23 - 127 + bulge)
 
 
 @inlined
 def _restlessness(bank: Any) -> float:
     """The geometric mean of how far its busy sums have strayed."""
-    total = count = single(1e-3)
-    for lane in range(LANES):
-        weight = single(bank.variance[lane] > _LEAST_FALL) * bank.is_sum[lane]
-        total, count = total + weight * quick_log(max(bank.strayed[lane], single(1))), count + weight
-    mean: float = np.exp((total - single(1e-3)) / count)
-    return mean
+    is_busy = (bank.variance > _LEAST_FALL) * bank.is_sum
+    return math.exp(total(is_busy * _log(larger(bank.strayed, 1))) / (total(is_busy) + 1e-3))
 
 
 @inlined
-def _by_record(bank: Any, lane: int, log_steps: float, drift: float, scale: float) -> float:
-    """`scale` is the factor by which the sum's tail is longer than the theorem's."""
-    by_spread = scale * max(log_steps + quick_log(drift / scale), single(4))
-    peak = single(0.5) * (bank.highest[lane] + bank.second[lane])
-    rate = drift / (single(0.5) * peak + drift) if bank.is_sum[lane] else drift  # excursions a step
-    reach = max(log_steps + quick_log(rate), single(3)) / quick_log(single(8) + bank.exposure[lane] * rate)
-    level: float = max(by_spread, _PEAK_SHARE * reach * peak)
-    return level
+def _by_record(bank: Any, log_steps: Lanes, drift: Lanes, scale: Lanes) -> Lanes:
+    """`scale` is the factor by which a sum's tail is longer than the theorem's."""
+    by_spread = scale * larger(log_steps + _log(drift) - _log(scale), 4)
+    peak = 0.5 * (bank.highest + bank.second)
+    rate = where(bank.is_sum, drift / (0.5 * peak + drift), drift)  # excursions a step
+    reach = larger(log_steps + _log(rate), 3) / _log(8 + bank.exposure * rate)
+    return larger(by_spread, _PEAK_SHARE * reach * peak)
 
 
 @lean
-def set_levels(bank: Any) -> None:
-    zero, one = single(0), single(1)
-    log_patience = bank.log_patience + quick_log(max(min(single(2) * bank.pace, one), single(0.01)))
-    restless, typical = _restlessness(bank), bank.typical
-    bank.wariness = min(
-        max(restless - (_RESTLESS_SCORE if bank.is_score else _RESTLESS_BETS), zero) * _WARINESS_SLOPE, one
-    )
-    wary = max(bank.wariness, bank.shared_wariness * single(bank.is_score))
-    scan_scale = max(
-        bank.is_sum[typical] * bank.dispersion[typical] / max(bank.caution[typical], one) - _BY_CHANCE, one
-    )
-    for lane in range(LANES):
-        is_sum, per_step = bank.is_sum[lane], one / (bank.exposure[lane] + one)
-        mean, variance, long_variance = bank.mean[lane], bank.variance[lane], is_sum * bank.long_variance[lane]
-        least_fall = max(_FALL_BY_VARIANCE * variance, _FALL_BY_ERROR * np.sqrt(long_variance * per_step))
-        bank.toll[lane] = toll = is_sum * max(zero, mean + least_fall)
-        fall = max(toll - mean, _LEAST_FALL)
-        drift = min(max(fall, single(0.5) * variance), one) if is_sum else single(1 / SCAN_STEPS)
-        overshoot = is_sum * min(one, np.sqrt(max(variance, zero)))
-        log_steps = log_patience - bank.log_weight[lane] - overshoot
+def set_levels(record: Any) -> None:
+    bank, typical = laned(record), record.typical
+    is_sum, per_step, restless = bank.is_sum, 1 / (bank.exposure + 1), _restlessness(bank)
+    calm = _RESTLESS_SCORE if bank.is_score else _RESTLESS_BETS
+    bank.wariness = wariness = min(max(restless - calm, 0.0) * _WARINESS_SLOPE, 1.0)
+    wary = max(wariness, bank.shared_wariness * bank.is_score)
 
-        by_theorem = max(log_steps + quick_log(drift), single(4))
-        scale = _SPREAD_SHARE * long_variance / (single(2) * fall)
-        scale = scale if bank.is_score else min(scale, one + _SPREAD_BY_PEAK * bank.highest[lane])
-        scale = max(scale, single(0.25)) if is_sum else scan_scale
-        by_record = _by_record(bank, lane, log_steps, drift, scale)
-        by_record += min(max(by_record - _PEAK_SHARE * by_theorem, zero), _EXCESS_AGAIN * by_record)
-        bank.strayed[lane] = max(by_record / by_theorem, one)
-        by_record *= one + wary * (_WARY_RECORD + _WARY_SCAN * (one - is_sum))
-        level = max(_OVER_HIGHEST * bank.highest[lane], by_theorem * (one + wary * _WARY_THEOREM), by_record)
+    long_variance = is_sum * bank.long_variance
+    least_fall = larger(_FALL_BY_VARIANCE * bank.variance, _FALL_BY_ERROR * root(long_variance * per_step))
+    bank.toll = toll = is_sum * larger(bank.mean + least_fall, 0)
+    fall = larger(toll - bank.mean, _LEAST_FALL)
+    drift = where(is_sum, smaller(larger(fall, 0.5 * bank.variance), 1), 1 / SCAN_STEPS)
+    overshoot = is_sum * smaller(root(larger(bank.variance, 0)), 1)
+    log_steps = bank.log_patience + quick_log(max(min(2 * bank.pace, 1.0), 0.01)) - bank.log_weight - overshoot
+    by_theorem = larger(log_steps + _log(drift), 4)
+    per_theorem = 1 / by_theorem
 
-        caution = one + bank.youth[lane] * per_step + bank.per_experience * (_FIT_STEPS + _FIT_NATS * restless / drift)
-        level *= bank.margin * caution
-        bank.caution[lane], bank.dispersion[lane] = caution, level / by_theorem
-        bank.per_level[lane] = one / max(level, bank.bar[lane])
+    scale = _SPREAD_SHARE / 2 * long_variance / fall
+    scale = scale if bank.is_score else smaller(scale, 1 + _SPREAD_BY_PEAK * bank.highest)
+    scan_scale = record.is_sum[typical] * record.dispersion[typical] / max(record.caution[typical], 1) - _BY_CHANCE
+    by_record = _by_record(bank, log_steps, drift, where(is_sum, larger(scale, 0.25), max(scan_scale, 1.0)))
+    by_record += smaller(larger(by_record - _PEAK_SHARE * by_theorem, 0), _EXCESS_AGAIN * by_record)
+    bank.strayed = larger(by_record * per_theorem, 1)
+    by_record *= 1 + wary * (_WARY_RECORD + _WARY_SCAN * (1 - is_sum))
+    level = larger(larger(_OVER_HIGHEST * bank.highest, by_theorem * (1 + wary * _WARY_THEOREM)), by_record)
+
+    bank.caution = 1 + bank.youth * per_step + bank.per_experience * (_FIT_STEPS + _FIT_NATS * restless / drift)
+    level *= bank.margin * bank.caution
+    bank.dispersion, bank.per_level = level * per_theorem, 1 / larger(level, bank.bar)
 
 
 @lean
 def raise_bars(banks: Records, factor: float) -> None:
     """Have each sum climb by this factor before it is an alarm."""
-    for bank in banks:
-        for lane in range(LANES):
-            bank.bar[lane] = max(bank.bar[lane], factor * bank.height[lane])
-        bank.loudness /= max(factor, 1.0)
-        set_levels(bank)
+    for record in banks:
+        bank = laned(record)
+        bank.bar = larger(bank.bar, factor * bank.height)
+        set_levels(record)
 
 
 @lean
 def mean_dispersion(banks: Records) -> float:
-    total = count = 1e-9
-    for bank in banks:
-        for lane in range(LANES):
-            if bank.variance[lane] > _LEAST_FALL:
-                total, count = total + bank.dispersion[lane] / bank.caution[lane], count + 1
-    return total / count
+    summed = count = 1e-9
+    for record in banks:
+        bank = laned(record)
+        is_busy = bank.variance > _LEAST_FALL
+        summed, count = summed + total(is_busy * bank.dispersion / bank.caution), count + total(is_busy)
+    return summed / count

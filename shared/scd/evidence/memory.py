@@ -2,109 +2,98 @@
 
 from typing import Any
 
-import numpy as np
-
-from scd.arrays import Records, float32_of, single
-from scd.evidence.bank import LANES, PERIOD
+from scd.arrays import Records, single
+from scd.evidence.bank import PERIOD
 from scd.evidence.levels import set_levels
 from scd.jit import inlined, lean
+from scd.jit.lanes import Lanes, highest, laned, larger, smaller, where
 
 MARGIN = 0.15
 """What a false alarm adds to the factor on every level. The promised steps without one take twice that away."""
 
-_OVER, _CALM = single(0.25), single(0.3)  # of a sum's peak, and of the level of the loudest in its bank
-_WORTH = single(0.35)  # of a step, in exposure: old steps fade, so the record's mean age is shorter than its life
-_OWN_PRIOR = single(16)  # steps that the mean of the context before is worth
-_PEAK_FADING = single(0.2)
-_SCORE_WAIT, _LEAST_SCORE_WAIT, _BET_WAIT = single(0.5), single(64), single(0.25)  # shares of the steps lived
-_SCAN_LOUDNESS = single(0.7)  # a scan is seldom near 0
-_GROWN, _LOUD, _CLIMBING = single(1000), single(0.2), single(0.6)  # steps; and shares of its level, and of its peak
+_OVER, _CALM = 0.25, 0.3  # of a sum's peak, and of the level of the loudest in its bank
+_WORTH = 0.35  # of a step, in exposure: old steps fade, so the record's mean age is shorter than its life
+_OWN_PRIOR = 16  # steps that the mean of the context before is worth
+_PEAK_FADING = 0.2
+_SCORE_WAIT, _LEAST_SCORE_WAIT, _BET_WAIT = 0.5, 64, 0.25  # shares of the steps lived
+_SCAN_LOUDNESS = 0.7  # a scan is seldom near 0
+_GROWN, _LOUD, _CLIMBING = 1000, 0.2, 0.6  # steps; and shares of its level, and of its peak
 
 
 @inlined
-def _longest_wait(bank: Any, lane: int, is_rising: float) -> float:
+def _longest_wait(bank: Any, is_rising: bool) -> Lanes:
     """What outlasts a good part of a context's life is that context's way, unless it is still growing."""
-    lived = bank.lived[lane]
-    as_bet = _BET_WAIT * lived + is_rising * max(lived - _GROWN * bank.wariness * bank.is_sum[lane], single(0))
-    steps: float = max(_SCORE_WAIT * lived, _LEAST_SCORE_WAIT) if bank.is_score else as_bet
-    return steps
+    if bank.is_score:
+        return larger(_SCORE_WAIT * bank.lived, _LEAST_SCORE_WAIT)
+    return _BET_WAIT * bank.lived + is_rising * larger(bank.lived - _GROWN * bank.wariness * bank.is_sum, 0)
 
 
 @inlined
-def _add_period(bank: Any, lane: int, heard: float) -> None:
+def _add_period(bank: Any, heard: float, per_caution: Lanes) -> None:
     """Only upward swings count toward the long-run variance, since only they raise alarms."""
-    carried = single(1) - heard / single(4 * PERIOD)
-    bank.lived[lane] += heard
-    swing = carried * bank.swing[lane] + bank.period_total[lane] - heard * bank.mean[lane]
-    bank.swing[lane] = swing = swing * single(bank.lived[lane] > single(PERIOD))
-    upward = swing * max(swing, single(0)) / bank.caution[lane] ** 2
-    bank.pending_swings[lane] += single(2) * (single(1) - carried * carried) * upward
-    bank.pending_steps[lane] += heard
-    bank.pending_total[lane] += bank.period_total[lane]
-    bank.period_total[lane] = 0
+    carried = 1 - heard / (4 * PERIOD)
+    bank.lived += heard
+    bank.swing = swing = (carried * bank.swing + bank.period_total - heard * bank.mean) * (bank.lived > PERIOD)
+    upward = larger(swing, 0) * per_caution
+    bank.pending_swings += 2 * (1 - carried * carried) * upward * upward
+    bank.pending_steps += heard
+    bank.pending_total += bank.period_total
+    bank.period_total = 0
 
 
 @inlined
-def _enter(bank: Any, lane: int, enters: float) -> None:
-    """`enters` is 0 or 1. Without branches, the loop over lanes vectorises."""
-    waits = single(1) - enters
-    steps, total, mean = bank.pending_steps[lane], bank.pending_total[lane], bank.mean[lane]
-    bank.exposure[lane] = exposure = min(bank.exposure[lane] + _WORTH * enters * steps, bank.horizon)
-    per_step = enters / max(exposure, steps)
-    per_own_step = enters / max(min(exposure, _WORTH * bank.lived[lane] + _OWN_PRIOR), steps)
-    bank.mean[lane] = later_mean = mean + (total - steps * mean) * per_own_step
-    squares = bank.pending_squares[lane] - (mean + later_mean) * total + steps * mean * later_mean
-    bank.variance[lane] += (squares - steps * bank.variance[lane]) * per_step
-    bank.long_variance[lane] += (bank.pending_swings[lane] - steps * bank.long_variance[lane]) * per_step
-    peak, faded = enters * bank.pending_peak[lane], single(1) - _PEAK_FADING * steps * per_step
-    bank.second[lane] = max(min(peak, faded * bank.highest[lane]), faded * bank.second[lane])
-    bank.highest[lane] = max(peak, faded * bank.highest[lane])
-    bank.pending_steps[lane] *= waits
-    bank.pending_total[lane] *= waits
-    bank.pending_squares[lane] *= waits
-    bank.pending_swings[lane] *= waits
-    bank.pending_peak[lane] *= waits
+def _enter(bank: Any, enters: Lanes) -> None:
+    """Move what is pending to the record, in the lanes where `enters` is 1."""
+    steps, total, mean = bank.pending_steps, bank.pending_total, bank.mean
+    bank.exposure = exposure = smaller(bank.exposure + _WORTH * enters * steps, bank.horizon)
+    per_step = enters / larger(exposure, steps)
+    per_own_step = enters / larger(smaller(exposure, _WORTH * bank.lived + _OWN_PRIOR), steps)
+    bank.mean = later_mean = mean + (total - steps * mean) * per_own_step
+    squares = bank.pending_squares - (mean + later_mean) * total + steps * mean * later_mean
+    bank.variance += (squares - steps * bank.variance) * per_step
+    bank.long_variance += (bank.pending_swings - steps * bank.long_variance) * per_step
+    peak, faded = enters * bank.pending_peak, 1 - _PEAK_FADING * steps * per_step
+    bank.second = larger(smaller(peak, faded * bank.highest), faded * bank.second)
+    bank.highest = larger(peak, faded * bank.highest)
+    _keep_pending(bank, 1 - enters)
+
+
+@inlined
+def _keep_pending(bank: Any, share: Lanes) -> None:
+    bank.pending_steps *= share
+    bank.pending_total *= share
+    bank.pending_squares *= share
+    bank.pending_swings *= share
+    bank.pending_peak *= share
 
 
 @lean
-def remember(bank: Any) -> None:
+def remember(record: Any) -> None:
     """End a period."""
+    bank = laned(record)
     heard, bank.heard = bank.heard, 0
     bank.margin = max(bank.margin - single(PERIOD * 2 * MARGIN) / bank.horizon, single(1))
     bank.pace += (heard / PERIOD - bank.pace) * (0.5 if heard > bank.pace * PERIOD else 0.02)
     if not heard:
-        for lane in range(LANES):
-            bank.lasted[lane] += single(PERIOD) * (bank.height[lane] > 0)
+        bank.lasted += PERIOD * (bank.height > 0)
         return
-    loudest = rising = np.int32(0)
-    for lane in range(LANES):
-        loudness = (
-            bank.height[lane] * bank.per_level[lane] * (_SCAN_LOUDNESS + (1 - _SCAN_LOUDNESS) * bank.is_sum[lane])
-        )
-        loudest = max(loudest, np.float32(loudness).view(np.int32))
-        rising = max(
-            rising, np.float32(loudness * single(bank.height[lane] > _CLIMBING * bank.peak[lane])).view(np.int32)
-        )
-    is_calm, is_rising = single(float32_of(loudest) < _CALM), single(float32_of(rising) > _LOUD)
-    for lane in range(LANES):
-        _add_period(bank, lane, heard)
-        is_over = single(bank.height[lane] <= _OVER * bank.peak[lane])
-        is_overdue = single(bank.pending_steps[lane] > _longest_wait(bank, lane, is_rising))
-        bank.pending_peak[lane] = max(bank.pending_peak[lane], is_over * bank.peak[lane] / bank.caution[lane])
-        _enter(bank, lane, max(is_over * is_calm, is_overdue, single(bank.bar[lane] > 0)))
-        bank.peak[lane] += is_over * (bank.height[lane] - bank.peak[lane])
-        bank.bar[lane] *= single(1) - is_over
-        bank.lasted[lane] = (single(1) - is_over) * (bank.lasted[lane] + single(PERIOD))
-    set_levels(bank)
+    loudness, per_caution = bank.height * bank.per_level * where(bank.is_sum, 1.0, _SCAN_LOUDNESS), 1 / bank.caution
+    is_calm, is_rising = highest(loudness) < _CALM, highest(loudness * (bank.height > _CLIMBING * bank.peak)) > _LOUD
+    _add_period(bank, heard, per_caution)
+    is_over, is_overdue = bank.height <= _OVER * bank.peak, bank.pending_steps > _longest_wait(bank, is_rising)
+    bank.pending_peak = larger(bank.pending_peak, is_over * bank.peak * per_caution)
+    _enter(bank, larger(is_over * is_calm, larger(is_overdue, bank.bar > 0)))
+    bank.peak = where(is_over, bank.height, bank.peak)
+    bank.bar = where(is_over, 0, bank.bar)
+    bank.lasted = where(is_over, 0, bank.lasted + PERIOD)
+    set_levels(record)
 
 
 @lean
 def restart(banks: Records) -> None:
     """Begin every sum again. The excursions under way were a change, and stay out of the record."""
-    for bank in banks:
-        bank.heard = bank.loudness = 0
-        for lane in range(LANES):
-            bank.height[lane] = bank.peak[lane] = bank.bar[lane] = bank.lasted[lane] = bank.swing[lane] = 0
-            bank.period_total[lane] = bank.pending_steps[lane] = bank.pending_total[lane] = 0
-            bank.pending_squares[lane] = bank.pending_swings[lane] = bank.pending_peak[lane] = 0
-        set_levels(bank)
+    for record in banks:
+        bank = laned(record)
+        bank.heard = bank.height = bank.peak = bank.bar = bank.lasted = bank.swing = bank.period_total = 0
+        _keep_pending(bank, 0)
+        set_levels(record)

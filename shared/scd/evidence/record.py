@@ -8,8 +8,9 @@ import numpy as np
 
 from scd.arrays import Floats, Singles
 from scd.evidence import hindsight, levels, memory, sums
-from scd.evidence.bank import BANK, LANES, PAST, PERIOD, STAKES
+from scd.evidence.bank import BANK, PAST, PERIOD, STAKES
 from scd.jit import direct
+from scd.jit.lanes import LANES
 from scd.saving.snapshot import kept
 
 _INHERITED = 400  # steps that a predecessor's record is worth

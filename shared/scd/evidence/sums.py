@@ -2,48 +2,43 @@
 
 from typing import Any
 
-import numpy as np
-
-from scd.arrays import Floats, Records, Singles, float32_of, signed, single, unsigned
-from scd.evidence.bank import LANES, PERIOD, STAKES, staked
+from scd.arrays import Floats, Records, Singles, signed, single, unsigned
+from scd.evidence.bank import PERIOD, STAKES, staked
 from scd.evidence.log import SCORE, STEP
 from scd.evidence.memory import remember
 from scd.jit import inlined, lean
+from scd.jit.lanes import Lanes, highest, laned, larger, loaded
 
-_WORST_LOSS = single(-2)  # that the record notes: how much more a bet lost says nothing of its climbs
+_WORST_LOSS = -2.0  # that the record notes: how much more a bet lost says nothing of its climbs
 _CONTAGION = single(2.5)  # once one bank in so many is restless, all scores are wary
 
 
 @inlined
-def _add(bank: Any, lane: int, height: float, gain: float, noted: float) -> np.int32:
-    """Returns the sum over its level as bits, whose maximum vectorises as that of floats does not."""
-    height = max(single(0), height + gain - bank.toll[lane])
-    bank.height[lane], bank.peak[lane] = height, max(bank.peak[lane], height)
-    bank.period_total[lane] += noted
-    bank.pending_squares[lane] += noted * noted
-    return np.float32(height * bank.per_level[lane]).view(np.int32)
+def _add(bank: Any, gains: Lanes, noted: Lanes) -> None:
+    bank.height = height = larger(bank.is_sum * bank.height + gains - bank.toll, 0)
+    bank.peak = larger(bank.peak, height)
+    bank.period_total += noted
+    bank.pending_squares += noted * noted
+    bank.heard += single(1)
 
 
 @inlined
-def take_bets(bank: Any, gains: Singles, first: int) -> float:
-    """Add one step's gains, from `gains[first]` on, and return the highest sum over its level."""
-    best = np.int32(0)
-    bank.heard += 1
-    for lane in range(LANES):
-        gain = gains[unsigned(first + lane)]
-        best = max(best, _add(bank, lane, bank.is_sum[lane] * bank.height[lane], gain, max(gain, _WORST_LOSS)))
-    return float32_of(best)
+def _take(bank: Any, signals: Singles) -> Lanes:
+    """Add one step's signals, and return each sum over its level."""
+    score = signals[unsigned(bank.signal)]
+    if not bank.is_score:
+        gains = loaded(signals, bank.signal)
+        _add(bank, gains, larger(gains, _WORST_LOSS))
+    elif score == score:
+        gains = staked(bank, score, single(1), loaded(STAKES, 0))
+        _add(bank, gains, gains)
+    return bank.height * bank.per_level
 
 
 @inlined
-def _take_score(bank: Any, score: float) -> float:
-    if score == score:
-        best = np.int32(0)
-        for lane in range(LANES):
-            gain = staked(bank, score, single(1), STAKES[lane])
-            best = max(best, _add(bank, lane, bank.height[lane], gain, gain))
-        bank.heard, bank.loudness = bank.heard + 1, float32_of(best)
-    return float(bank.loudness)
+def take_one(bank: Any, signals: Singles) -> float:
+    """For a model with one bank and a loop of its own: add a step's signals, and return its score."""
+    return highest(_take(laned(bank), signals))
 
 
 @inlined
@@ -55,13 +50,10 @@ def ends_period(step: float) -> bool:
 def take(banks: Records, signals: Singles, rows: Floats, start: int) -> int:
     """Add the signals of the steps from `rows[start]` on, and note their scores, until one is an alarm."""
     for index in range(len(signals)):
-        score, step = single(0), signals[index]
-        for bank in banks:
-            if bank.is_score:
-                score = max(score, _take_score(bank, step[unsigned(bank.signal)]))
-            else:
-                score = max(score, take_bets(bank, step, bank.signal))
-        rows[start + index, SCORE] = score
+        loudness = _take(laned(banks[0]), signals[index])
+        for number in range(1, len(banks)):
+            loudness = larger(loudness, _take(laned(banks[number]), signals[index]))
+        rows[start + index, SCORE] = score = highest(loudness)
         if score >= 1:
             return start + index + 1
         if ends_period(rows[start + index, STEP]):

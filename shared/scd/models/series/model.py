@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from scd.arrays import Floats, Integers, Singles
-from scd.evidence.bank import LANES
 from scd.evidence.log import DATA, STEP
 from scd.evidence.record import Record, Signals
 from scd.evidence.samples import Keeping
+from scd.jit.lanes import LANES
 from scd.limits import MAX_CONTEXTS
 from scd.models.base import Difference, Evidence, Past, Replay, State, silence
 from scd.models.fitted import FittedModel

@@ -15,7 +15,7 @@ import numpy as np
 from scd.arrays import Floats, Integers, Records, Singles, signed
 from scd.evidence.log import DATA, FLAGS, SCORE, STEP
 from scd.evidence.memory import remember
-from scd.evidence.sums import ends_period, take_bets
+from scd.evidence.sums import ends_period, take_one
 from scd.jit import inlined, lean
 from scd.steps import PROBING
 
@@ -116,7 +116,7 @@ def follow(
                     largest, _deviations(tracks[estimator], powers[estimator], cells[estimator], signed(row[DATA]))
                 )
         gains[scan] = _HEAVY_TAIL * largest * largest / 2
-        row[SCORE] = take_bets(banks[0], gains, 0)
+        row[SCORE] = take_one(banks[0], gains)
         if row[SCORE] >= 1:
             return index + 1
         if ends_period(row[STEP]):

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scd.arrays import Records, Singles, record, unsigned
-from scd.evidence.bank import LANES
 from scd.jit import direct, inlined, lean
+from scd.jit.lanes import LANES
 from scd.saving.snapshot import kept
 
 RIVALS = 3

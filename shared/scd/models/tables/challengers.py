@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 from scd.arrays import quick_log, signed, single, unsigned
-from scd.evidence.bank import LANES, SCAN_STEPS
+from scd.evidence.bank import SCAN_STEPS
 from scd.jit import inlined
+from scd.jit.lanes import LANES
 from scd.models.tables.arrays import ECHOED, LOCAL_BETS, NEWCOMERS, QUOTED, REPEATS, RIVALS, Table
 from scd.models.tables.cells import restart, scan, stake_by_doubt, track, visit
 from scd.models.tables.contexts import chance_of, escape_chance, is_new

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from scd.arrays import Floats, Singles
-from scd.evidence.bank import LANES
 from scd.evidence.log import STEP
 from scd.evidence.record import Record, Signals
 from scd.evidence.samples import Keeping
 from scd.jit import direct
+from scd.jit.lanes import LANES
 from scd.limits import MAX_CONTEXTS
 from scd.models.base import NEVER, Difference, Evidence, Model, Parts, Past, Replay, State
 from scd.models.tables import contexts, keys, watch

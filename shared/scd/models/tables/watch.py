@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from scd.arrays import Floats, Integers, Records, Singles, signed, unsigned
-from scd.evidence.bank import LANES
 from scd.evidence.log import SCORE, STEP
 from scd.evidence.memory import remember
-from scd.evidence.sums import ends_period, take_bets
+from scd.evidence.sums import ends_period, take_one
 from scd.jit import inlined, lean
+from scd.jit.lanes import LANES
 from scd.models.tables.arrays import LOCAL_BETS, SYMBOLS, Table
 from scd.models.tables.challengers import FAST, SLOW, settle
 from scd.models.tables.contexts import seam_length, tally, teach, trains
@@ -63,7 +63,7 @@ def watch(table: Table, banks: Records, rows: Floats, start: int, stop: int) -> 
             if trains(rows, index):
                 teach(table, owner, unsigned(pair))
             if row[STEP] >= WARM_UP:
-                row[SCORE] = score = take_bets(bank, table.payoffs, 0)
+                row[SCORE] = score = take_one(bank, table.payoffs)
                 if score >= 1:
                     return index + 1
                 if ends_period(row[STEP]):
