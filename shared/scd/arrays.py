@@ -28,7 +28,7 @@ def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
 
 @inlined
 def quick_log(value: float) -> float:
-    """log(value) to five digits, for a positive single. A loop of these vectorises, as one of `math.log` does not.
+    """log(value) to five digits, for a positive single. It is quicker than `math.log`.
 
     With value = 2^e m and m near 1:  log(value) = e log(2) + 2 atanh((m - 1) / (m + 1))
     """

@@ -131,7 +131,7 @@ class Trials:
         ]
 
     def _next_suspect(self, suspects: list[int]) -> int:
-        """A detour also works in the world that has no need of it. So once one has, shorter ways get a second chance."""
+        """A detour also works in the world that has no need of it. So once one has, shorter ways get two chances."""
         suspects = sorted(suspects, key=lambda other: self._paces[other].typical)
         best = min(suspects, key=lambda other: self._failures[other] + min(self._failed_rescues[other], 1))
         has_worked = self._tries[best] > self._failures[best]

@@ -12,7 +12,7 @@ from typing import Any
 from scd.arrays import Records, quick_log
 from scd.evidence.bank import SCAN_STEPS
 from scd.jit import inlined, lean
-from scd.jit.lanes import Lanes, bits, laned, larger, mantissa, root, smaller, total, where
+from scd.jit.lanes import Lanes, laned, larger, log, root, smaller, total, where
 
 _LEAST_FALL = 0.002  # nats a step. A sum whose gains vary by less is idle
 _FALL_BY_VARIANCE, _FALL_BY_ERROR = 0.18, 0.6  # the second in standard errors of the mean
@@ -27,27 +27,19 @@ _FIT_STEPS, _FIT_NATS = 25, 18  # of experience, at which a fit's own error doub
 
 
 @inlined
-def _log(values: Lanes) -> Lanes:
-    """To three decimals. A single's bits, read as a number, are its logarithm but for a bulge between powers of 2."""
-    fraction = mantissa(values) - 1
-    bulge = fraction * (1 - fraction) * (0.4229 - 0.1592 * fraction)
-    return math.log(2) * (bits(values) * 2.0**-23 - 127 + bulge)
-
-
-@inlined
 def _restlessness(bank: Any) -> float:
     """The geometric mean of how far its busy sums have strayed."""
     is_busy = (bank.variance > _LEAST_FALL) * bank.is_sum
-    return math.exp(total(is_busy * _log(larger(bank.strayed, 1))) / (total(is_busy) + 1e-3))
+    return math.exp(total(is_busy * log(larger(bank.strayed, 1))) / (total(is_busy) + 1e-3))
 
 
 @inlined
 def _by_record(bank: Any, log_steps: Lanes, drift: Lanes, scale: Lanes) -> Lanes:
     """`scale` is the factor by which a sum's tail is longer than the theorem's."""
-    by_spread = scale * larger(log_steps + _log(drift) - _log(scale), 4)
+    by_spread = scale * larger(log_steps + log(drift) - log(scale), 4)
     peak = 0.5 * (bank.highest + bank.second)
     rate = where(bank.is_sum, drift / (0.5 * peak + drift), drift)  # excursions a step
-    reach = larger(log_steps + _log(rate), 3) / _log(8 + bank.exposure * rate)
+    reach = larger(log_steps + log(rate), 3) / log(8 + bank.exposure * rate)
     return larger(by_spread, _PEAK_SHARE * reach * peak)
 
 
@@ -66,7 +58,7 @@ def set_levels(record: Any) -> None:
     drift = where(is_sum, smaller(larger(fall, 0.5 * bank.variance), 1), 1 / SCAN_STEPS)
     overshoot = is_sum * smaller(root(larger(bank.variance, 0)), 1)
     log_steps = bank.log_patience + quick_log(max(min(2 * bank.pace, 1.0), 0.01)) - bank.log_weight - overshoot
-    by_theorem = larger(log_steps + _log(drift), 4)
+    by_theorem = larger(log_steps + log(drift), 4)
     per_theorem = 1 / by_theorem
 
     scale = _SPREAD_SHARE / 2 * long_variance / fall

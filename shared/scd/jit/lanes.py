@@ -5,6 +5,7 @@ take the usual operators, with each other and with numbers. A comparison gives 1
 functions here say in NumPy what the compiled ones do.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -17,6 +18,8 @@ from numba.core.imputils import lower_builtin, lower_cast, lower_getattr_generic
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
 from numba.extending import models, register_model
+
+from scd.jit import inlined
 
 LANES = 16
 Lanes = Any
@@ -135,31 +138,52 @@ def total(values: Lanes) -> float:
 
 
 @_on_lanes(1, lambda builder, values: builder.sitofp(builder.bitcast(values, _WORDS), _SINGLES))
-def bits(values: Lanes) -> Lanes:
+def _bits(values: Lanes) -> Lanes:
     return values.view(np.int32).astype(np.float32)
 
 
-def _mantissa(builder: Any, values: Any) -> Any:
+def _fraction_bits(builder: Any, values: Any) -> Any:
     fraction = builder.and_(builder.bitcast(values, _WORDS), _WORDS([(1 << 23) - 1] * LANES))
     return builder.bitcast(builder.or_(fraction, _WORDS([127 << 23] * LANES)), _SINGLES)
 
 
-@_on_lanes(1, _mantissa)
-def mantissa(values: Lanes) -> Lanes:
+@_on_lanes(1, _fraction_bits)
+def _mantissa(values: Lanes) -> Lanes:
     return 2 * np.frexp(values)[0]
+
+
+@inlined
+def log(values: Lanes) -> Lanes:
+    """To within 0.0002. A single's bits, read as a number, are its logarithm but for a bulge between powers of 2."""
+    fraction = _mantissa(values) - 1
+    bulge = fraction * (1 - fraction) * (0.4427 + fraction * (0.0833 * fraction - 0.24735))
+    return math.log(2) * (_bits(values) * 2.0**-23 - 127 + bulge)
 
 
 def loaded(singles: Any, first: int) -> Lanes:
     return singles[first : first + LANES]
 
 
-def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def store(singles: Any, first: int, values: Lanes) -> None:
+    singles[first : first + LANES] = values
+
+
+def _place(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.load(builder.bitcast(builder.gep(data, [values[1]]), _SINGLES.as_pointer()), align=4)
+    return builder.bitcast(builder.gep(data, [values[1]]), _SINGLES.as_pointer())
 
 
-def _load_signature(array: Any, first: Any) -> Any:
-    return _LANES(array, types.intp) if (array.dtype, array.ndim, array.layout) == (types.float32, 1, "C") else None
+def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.store(values[2], _place(context, builder, signature, values), align=4)
+    return context.get_dummy_value()
+
+
+def _in_singles(result: Any, *more: Any) -> Callable[..., Any]:
+    def typed(array: Any, *_: Any) -> Any:
+        fits = (array.dtype, array.ndim, array.layout) == (types.float32, 1, "C")
+        return result(array, types.intp, *more) if fits else None
+
+    return typed
 
 
 def laned(record: Any) -> Any:
@@ -167,7 +191,14 @@ def laned(record: Any) -> Any:
     return record
 
 
-_define(loaded, _load_signature, _load, types.Array, types.Integer)
+_define(
+    loaded,
+    _in_singles(_LANES),
+    lambda context, builder, *call: builder.load(_place(context, builder, *call), align=4),
+    types.Array,
+    types.Integer,
+)
+_define(store, _in_singles(types.none, _LANES), _store, types.Array, types.Integer, _LanesType)
 _define(
     laned,
     lambda record: _LanedRecord(record)(record),

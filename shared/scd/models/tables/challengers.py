@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from scd.arrays import quick_log, signed, single, unsigned
+from scd.arrays import signed, single, unsigned
 from scd.evidence.bank import SCAN_STEPS
 from scd.jit import inlined
-from scd.jit.lanes import LANES
+from scd.jit.lanes import loaded, log, store
 from scd.models.tables.arrays import ECHOED, LOCAL_BETS, NEWCOMERS, QUOTED, REPEATS, RIVALS, Table
 from scd.models.tables.cells import restart, scan, stake_by_doubt, track, visit
 from scd.models.tables.contexts import chance_of, escape_chance, is_new
@@ -72,8 +72,7 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
     """
     head, pair, payoffs, slot = table.head[0], table.pairs[number], table.payoffs, table.slots[owner]
     cell, row, count = table.cells[pair.cell], table.rows[owner, pair.cell], table.tallies[owner, number].count
-    for lane in range(LANES):
-        payoffs[lane] = 1
+    store(payoffs, 0, 1)
     odds, flat, escaped, fresh = 0.0, 0.0, 0.0, 1.0
     is_own = visitors_from == math.inf
     if row.total > 0:
@@ -85,8 +84,7 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
         if is_own:
             scan(head, cell, signed(pair.cell), step, local)
             _bet_on_rivals(table, number, row, odds)
-        for lane in range(LANES):  # a copy says nothing about the table
-            payoffs[lane] = single(fresh) * payoffs[lane] + single(1 - fresh)
+        store(payoffs, 0, fresh * loaded(payoffs, 0) + (1 - fresh))  # a copy says nothing about the table
         payoffs[SOME_CELLS], payoffs[ECHO] = stake_by_doubt(cell, local[2]), echo
         if len(table.moves):
             _bet_on_moves(payoffs, row, table.tallies[owner, pair.move].as_move)
@@ -98,8 +96,7 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
         payoffs[SHARES] = shares_payoff(head.recent[head.replaying], slot, pair.symbol) * (0.5 + 0.5 * payoffs[MILD])
     cell.last_pair = number
     tempering = single(1 / (1 + slot.habits[REPEATS] + slot.habits[ECHOED]))  # copies make steps depend on each other
-    for lane in range(LANES):
-        payoffs[lane] = tempering * quick_log(payoffs[lane])
+    store(payoffs, 0, tempering * log(loaded(payoffs, 0)))
     return odds, flat, escaped, fresh
 
 

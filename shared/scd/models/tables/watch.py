@@ -10,7 +10,7 @@ from scd.evidence.log import SCORE, STEP
 from scd.evidence.memory import remember
 from scd.evidence.sums import ends_period, take_one
 from scd.jit import inlined, lean
-from scd.jit.lanes import LANES
+from scd.jit.lanes import loaded, store
 from scd.models.tables.arrays import LOCAL_BETS, SYMBOLS, Table
 from scd.models.tables.challengers import FAST, SLOW, settle
 from scd.models.tables.contexts import seam_length, tally, teach, trains
@@ -133,8 +133,7 @@ def replay(
         odds, flat, escaped, fresh = settle(
             table, unsigned(owner), unsigned(pair), signed(rows[start + offset, STEP]), visitors_from
         )
-        for lane in range(LANES):
-            signals[offset, lane] = table.payoffs[lane]
+        store(signals[offset], 0, loaded(table.payoffs, 0))
         if is_own:
             if trains(rows, start + offset):
                 teach(table, unsigned(owner), unsigned(pair))
