@@ -5,11 +5,11 @@ import json
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-import scd.detector
 from tests.programs import require
 
 ROOT = Path(__file__).parent.parent
@@ -43,8 +43,20 @@ def test_the_readme_curl_call_is_answered(server_url):
     assert json.loads(reply.stdout).items() >= {"verdict": "no_change", "steps": 2}.items()
 
 
-def test_the_detector_docstring_holds():
-    assert tuple(doctest.testmod(scd.detector)) == (0, 3)
+@pytest.mark.parametrize("package", ["scd", "scd_client", "scd_client.gym", "scd_client.sb3"])
+def test_public_classes_have_docstrings_whose_examples_hold(package, server_url):
+    if package.endswith("sb3"):
+        pytest.importorskip("stable_baselines3", reason="needs the sb3 extra")
+    module, runner = import_module(package), doctest.DocTestRunner()
+    for name in module.__all__:
+        public = getattr(module, name)
+        assert not public.__doc__.startswith(f"{name}("), "that is what a dataclass has in place of one"
+        text, names = (
+            public.__doc__.replace("http://127.0.0.1:8000", server_url),
+            vars(import_module(public.__module__)),
+        )
+        runner.run(doctest.DocTestParser().get_doctest(text, dict(names), name, None, 0))
+    assert runner.tries and not runner.failures
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

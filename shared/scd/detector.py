@@ -25,10 +25,13 @@ _NO_CHANGE = Verdict.NO_CHANGE
 class Detector:
     """Watches one stream of steps, and says when its world changes, whether it was seen before, and what part changed.
 
-    >>> detector = Detector()
-    >>> report = detector.update_many(actions=[0, 1, 2, 3] * 100 + [3, 2, 1, 0] * 100)
-    >>> report.verdict, report.context, report.events[-1].changed_at
-    ('new_context', 1, 400)
+    The arguments are those of `Settings`. A detector is for one thread at a time.
+
+    Examples:
+        >>> detector = Detector()
+        >>> report = detector.update_many(actions=[0, 1, 2, 3] * 100 + [3, 2, 1, 0] * 100)
+        >>> report.verdict, report.context, report.events[-1].changed_at
+        ('new_context', 1, 400)
     """
 
     model_for = staticmethod(choice.model_for)
@@ -116,14 +119,17 @@ class Detector:
 
     @property
     def steps(self) -> int:
+        """How many steps have been taken."""
         return self._stream.log.now if self._stream else 0
 
     @property
     def context(self) -> int:
+        """The number of the active context."""
         return self._stream.contexts.active if self._stream else 0
 
     @property
     def layout(self) -> Layout | None:
+        """The columns that the first step fixed, or None before it."""
         return self._stream.encoder.layout if self._stream else None
 
     @property
@@ -136,6 +142,7 @@ class Detector:
         return list(self._stream.judge.events) if self._stream else []
 
     def contexts(self) -> list[ContextInfo]:
+        """The contexts that are stored now."""
         if (stream := self._stream) is None:
             return []
         stored, latest = stored_contexts(self.events(), self.steps), stream.log.run(stream.log.oldest_kept, self.steps)
@@ -144,7 +151,7 @@ class Detector:
         ]
 
     def scores(self, start: int = 0, stop: int | None = None) -> ScoreCurve:
-        """Of all steps, or of a range, which is finest near an alarm and near the latest step."""
+        """The change score of all steps, or of a range. It is finest near an alarm and near the latest step."""
         return self._stream.curve.thinned(start, stop) if self._stream else ScoreCurve([], [])
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -161,9 +168,11 @@ class Detector:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file that `save` wrote, in this version or an earlier one."""
         return cls.from_bytes(Path(path).read_bytes())
 
     def to_bytes(self) -> bytes:
+        """What `save` would write."""
         settings: State = {"settings": asdict(self.settings)}
         if self._stream is None:
             return archive.pack(settings, None)
@@ -175,6 +184,7 @@ class Detector:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        """As `load`, from the bytes of a file."""
         return cls.from_parts(*archive.unpack(data))
 
     @classmethod

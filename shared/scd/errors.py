@@ -6,7 +6,16 @@ class ScdError(Exception):
 
 
 class InvalidInput(ScdError, ValueError):
-    """Input that was refused whole. `field` and `index` say where the `cause` lies."""
+    """Input that was refused whole. `field` and `index` say where the `cause` lies.
+
+    Examples:
+        >>> from scd import Detector
+        >>> try:
+        ...     Detector().update_many([0, 1], states=[0, 1], next_states=[1, 0], rewards=[0, float("nan")])
+        ... except InvalidInput as error:
+        ...     print(error.field, error.index, error.cause)
+        rewards 1 must be finite, not nan
+    """
 
     def __init__(self, cause: str, field: str | None = None, index: int | None = None) -> None:
         super().__init__(cause, field, index)

@@ -16,6 +16,14 @@ FALSE_ALARM_RANGE = (10, 10**12)
 @kept
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """A stream's settings, which `Detector` and `Client.stream` take as keyword arguments.
+
+    Examples:
+        >>> from scd import Detector
+        >>> Detector(false_alarm_every=10**6).settings
+        Settings(kind=None, false_alarm_every=1000000, method='evidence', learner=None)
+    """
+
     kind: Kind | None = None
     """Left out, the first step decides."""
     false_alarm_every: int = 100_000

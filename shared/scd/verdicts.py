@@ -23,6 +23,13 @@ Effect = dict[str, Any]
 
 
 class Verdict(StrEnum):
+    """What a change turned out to be. Each member equals its name in lower case.
+
+    Examples:
+        >>> Verdict.NEW_CONTEXT == "new_context"
+        True
+    """
+
     NO_CHANGE = "no_change"
     NEW_CONTEXT = "new_context"
     KNOWN_CONTEXT = "known_context"
@@ -34,7 +41,20 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """A verdict on one change. A later event may supersede it, and names it in `revises`."""
+    """A verdict on one change. A later event may supersede it, and names it in `revises`.
+
+    The change is thought to have begun on the step `changed_at`, and was decided on the step `at`. It led from the
+    context `previous` to `context`. A partial change equals `base` except in `region`. The contexts in `retired` no
+    longer exist.
+
+    Examples:
+        >>> from scd import Detector
+        >>> detector = Detector()
+        >>> report = detector.update_many([0, 1, 2, 3] * 100 + [3, 2, 1, 0] * 100)
+        >>> event = report.events[-1]
+        >>> event.previous, event.context, event.changed_at
+        (0, 1, 400)
+    """
 
     id: int
     verdict: Verdict
@@ -69,7 +89,17 @@ class Event:
 
 @dataclass(slots=True)
 class Report:
-    """The answer to a batch. It is true when the batch gave events."""
+    """The answer to a batch. It is true when the batch gave events.
+
+    `verdict` is that of the batch's last event. `score` is the evidence for a change, where 1 is an alarm. `armed` is
+    false while the stream cannot be judged yet. `candidates` are the stored contexts that still fit an open verdict.
+
+    Examples:
+        >>> from scd import Detector
+        >>> report = Detector().update_many([0, 1, 2, 3] * 100)
+        >>> bool(report), report.verdict, report.steps, report.armed
+        (False, 'no_change', 400, True)
+    """
 
     verdict: Verdict
     context: int
@@ -101,7 +131,15 @@ class Successor:
 
 @dataclass(frozen=True, slots=True)
 class ContextInfo:
-    """A stored context. `stale` is the part of `region` that has not been visited lately."""
+    """A stored context. `stale` is the part of `region` that has not been visited lately.
+
+    Examples:
+        >>> from scd import Detector
+        >>> detector = Detector()
+        >>> report = detector.update_many([0, 1, 2, 3] * 100 + [3, 2, 1, 0] * 100)
+        >>> [(info.id, info.active, info.first_seen) for info in detector.contexts()]
+        [(0, False, 0), (1, True, 400)]
+    """
 
     id: int
     active: bool
@@ -120,7 +158,15 @@ class ContextInfo:
 
 @dataclass(frozen=True, slots=True)
 class ScoreCurve:
-    """The change score, thinned: `scores[i]` is its peak from step `steps[i]` until the next entry."""
+    """The change score, thinned: `scores[i]` is its peak from step `steps[i]` until the next entry.
+
+    Examples:
+        >>> from scd import Detector
+        >>> detector = Detector()
+        >>> report = detector.update_many([0, 1, 2, 3] * 100 + [3, 2, 1, 0] * 100)
+        >>> max(detector.scores().scores) >= 1
+        True
+    """
 
     steps: list[int]
     scores: list[float]

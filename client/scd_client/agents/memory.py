@@ -44,6 +44,22 @@ class ContextMemory(Generic[L]):
     Given a `detector`, embedded or remote, `learn` also sends the step and follows the verdicts: every `check_every`
     steps, and at each episode's end. With `send="actions"` the detector gets no state and no reward, and `act` now and
     then answers with a stored policy, so that the detector can see whether it works (`scd_client.agents.trials`).
+
+    Examples:
+        >>> from scd import Detector
+        >>> class Latest(Learner):
+        ...     reward = None
+        ...
+        ...     def act(self, state):
+        ...         return 0
+        ...
+        ...     def learn(self, state, action, reward, next_state, terminated, truncated):
+        ...         self.reward = reward
+        >>> memory = ContextMemory(Latest(), detector=Detector())
+        >>> for reward in [1] * 300 + [-1] * 300:
+        ...     memory.learn(0, memory.act(0), reward, 0)
+        >>> {context: learner.reward for context, learner in memory.learners.items()}
+        {0: 1, 1: -1}
     """
 
     def __init__(

@@ -44,12 +44,21 @@ class DetectChanges(_Reporting, gymnasium.Wrapper[Any, Any, Any, Any], RecordCon
 
     Each event is in the report of exactly one `step`, so `if info["scd"]:` is true once per verdict.
 
-    detector: embedded or remote; left out, a new embedded one.
-    check_every: wait for a verdict after this many steps and at each episode's end, which makes a run repeatable.
-        Left out, an embedded detector answers every step and a remote one is fed in the background.
-    state, action: functions that give what to watch of an observation or action, in place of all its numbers.
-    rewards: whether rewards are watched.
-    settings: for the new detector, where none is passed. `env.spec` records them in place of the detector.
+    Args:
+        detector: embedded or remote; left out, a new embedded one.
+        check_every: wait for a verdict after this many steps and at each episode's end, which makes a run repeatable.
+            Left out, an embedded detector answers every step and a remote one is fed in the background.
+        state: a function that gives what to watch of an observation, in place of all its numbers.
+        action: the same for an action.
+        rewards: whether rewards are watched.
+        settings: for the new detector, where none is passed. `env.spec` records them in place of the detector.
+
+    Examples:
+        >>> env = DetectChanges(gymnasium.make("FrozenLake-v1"))
+        >>> observation, info = env.reset(seed=0)
+        >>> *_, info = env.step(0)
+        >>> info["scd"].verdict, info["scd"].steps
+        ('no_change', 1)
     """
 
     def __init__(
@@ -116,6 +125,13 @@ class VectorDetectChanges(_Reporting, VectorWrapper):
     """As `DetectChanges`, for parallel copies of one world in any autoreset mode.
 
     The copies share a stream, so `info["scd"]` is one report, and `check_every` counts calls of `step`.
+
+    Examples:
+        >>> envs = VectorDetectChanges(gymnasium.make_vec("FrozenLake-v1", 4))
+        >>> observations, info = envs.reset(seed=0)
+        >>> *_, info = envs.step(envs.action_space.sample())
+        >>> info["scd"].steps
+        4
     """
 
     def __init__(

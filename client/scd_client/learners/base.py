@@ -13,7 +13,21 @@ from scd_client.learners.tape import Tape, transitions
 
 
 class Learner(ABC):
-    """Learns one context. `act` and `learn` are all that a subclass must write."""
+    """Learns one context. `act` and `learn` are all that a subclass must write.
+
+    Examples:
+        >>> class Bandit(Learner):
+        ...     def __init__(self):
+        ...         self.values = [0.0, 0.0]
+        ...
+        ...     def act(self, state):
+        ...         return self.values.index(max(self.values))
+        ...
+        ...     def learn(self, state, action, reward, next_state, terminated, truncated):
+        ...         self.values[action] += 0.1 * (reward - self.values[action])
+        >>> Bandit().copy().act(0)
+        0
+    """
 
     @abstractmethod
     def act(self, state: Any) -> Any:

@@ -17,7 +17,16 @@ from scd_client.remote.per_process import PerProcess
 
 
 class AsyncClient(BaseClient):
-    """As `Client`, with methods to await. Tasks may share a client and its streams."""
+    """As `Client`, with methods to await. Tasks may share a client and its streams.
+
+    Examples:
+        >>> async def main():
+        ...     async with AsyncClient("http://127.0.0.1:8000") as client:
+        ...         detector = await client.stream("rover-2")
+        ...         return await detector.update_many(["left", "right"])
+        >>> asyncio.run(main()).steps
+        2
+    """
 
     def stream(self, name: str, **settings: Any) -> "AsyncRemoteDetector":
         """The stream is created or resumed when this is awaited, or else on its first use."""

@@ -26,7 +26,14 @@ class Queue(Protocol):
 
 
 class Client(BaseClient):
-    """An SCD server. Threads and child processes may share a client and its streams."""
+    """An SCD server. Threads and child processes may share a client and its streams.
+
+    Examples:
+        >>> with Client("http://127.0.0.1:8000") as client:
+        ...     report = client.detect(actions=[0, 1, 2, 3] * 100 + [3, 2, 1, 0] * 100)
+        >>> report.verdict
+        'new_context'
+    """
 
     def stream(self, name: str, **settings: Any) -> "RemoteDetector":
         """Create the stream, or resume it. Settings that are given must match those of an existing one."""
@@ -95,7 +102,14 @@ class Client(BaseClient):
 
 
 class RemoteDetector(BaseRemoteDetector):
-    """A stream on a server, with the interface of `scd.Detector`."""
+    """A stream on a server, with the interface of `scd.Detector`.
+
+    Examples:
+        >>> with Client("http://127.0.0.1:8000") as client:
+        ...     detector = client.stream("rover-1")
+        ...     detector.update(state=4, action="right", next_state=5).steps
+        1
+    """
 
     def __init__(self, client: Client, stream: protocol.Stream) -> None:
         super().__init__(stream)

@@ -23,6 +23,8 @@ class FeedEvent(Event):
 
 @dataclass(frozen=True, slots=True)
 class FeedPage:
+    """Events of all streams, oldest first. Pass `next` as `after` to get the following page."""
+
     events: list[FeedEvent]
     next: int
 

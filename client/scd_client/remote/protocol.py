@@ -28,6 +28,8 @@ _PIECE_STEPS, _PIECE_BYTES = 100_000, 2**20
 
 @dataclass(frozen=True)
 class StreamInfo:
+    """A stream on a server, as `Client.streams` lists it."""
+
     name: str
     settings: Settings
     steps: int

@@ -20,6 +20,13 @@ class ContextMemoryCallback(DetectChangesCallback):
     """Acts on the verdicts: each context has its own weights, optimisers, normalisation and replay buffer.
 
     It takes the options of `DetectChangesCallback`. Pass the same callback to every call of `learn`.
+
+    Examples:
+        >>> from stable_baselines3 import DQN
+        >>> callback = ContextMemoryCallback()
+        >>> model = DQN("MlpPolicy", "FrozenLake-v1", seed=0).learn(20, callback=callback)
+        >>> callback.contexts
+        [0]
     """
 
     @property

@@ -21,6 +21,13 @@ class DetectChangesCallback(BaseCallback):  # type: ignore[misc]
     """Sends the transitions of `model.learn` to a detector, as the environment gave them, before `VecNormalize`.
 
     Each event is added to `events` and passed to `on_event`. The other options are those of `DetectChanges`.
+
+    Examples:
+        >>> from stable_baselines3 import A2C
+        >>> callback = DetectChangesCallback()
+        >>> model = A2C("MlpPolicy", "FrozenLake-v1", seed=0).learn(20, callback=callback)
+        >>> callback.detector.steps, callback.events
+        (20, [])
     """
 
     def __init__(
