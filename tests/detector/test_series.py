@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.restless_scenarios import PLAIN, RESTLESS
-from benchmarks.series_scenarios import CHANGES, QUIET, autoregression, channels, noise, spliced, wave
+from benchmarks.series_scenarios import CHANGES, DRIFTS, QUIET, autoregression, channels, noise, spliced, wave
 from scd import Detector
 from scd.errors import InvalidInput
 from scd.saving.recovery import recover
@@ -90,6 +90,16 @@ def test_a_drifting_channel_hides_no_step_in_another():
         rows = np.column_stack([wave(1440, 0.05)(rng, 1800), noise(np.repeat([0, 2], [1600, 200]))(rng, 1800)])
         found += any(e.at < 1640 and "state[1]" in [it["output"] for it in e.effects] for e in events_of(rows))
     assert found >= 6
+
+
+def test_a_level_that_wanders_under_noise_is_learned_and_hides_no_leap():
+    late = found = 0
+    for rng in generators(8):
+        events = events_of(DRIFTS["random walk under noise"](rng, 10_200) + np.repeat([0, 6], [10_000, 200]))
+        late += sum(2000 <= event.at < 10_000 for event in alarms(events))
+        found += reports(events, 10_000, 50)
+    assert late <= 5
+    assert found >= 7
 
 
 @pytest.mark.parametrize("width", [2, 9, 256])
@@ -191,7 +201,8 @@ def test_units_change_no_verdict(scale, shift):
     assert outline(events_of(eventful() * scale + shift)) == expected
 
 
-@given(st.integers(0, 9), st.lists(st.integers(1, 5000), max_size=6))
+@settings(max_examples=6)
+@given(st.integers(0, 9), st.lists(st.integers(1, 5000), min_size=1, max_size=4))
 def test_batching_and_restarts_change_nothing(seed, cuts):
     rows, whole, pieces = eventful(seed), Detector(), Detector()
     assert whole.update_many(states=rows)

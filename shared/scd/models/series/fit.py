@@ -68,6 +68,8 @@ _BY_CHANCE = 2.5  # and what noise keeps besides, times a block's length
 _FEWEST_SWINGS = 12  # independent readings in a channel that stays put: about where a unit root is rejected
 _CYCLING = 0.1  # of the variance. Blocks that keep less hold whole cycles, however smooth these are
 _SURE = 2.3  # standard errors of a correlation
+_LOCAL = BASELINES[1][0]  # readings whose mean is a local level
+_FEWEST_FORECASTS = 6 * _LOCAL  # by which it is judged. With fewer, a step that has not shown yet would pass for one
 
 # Far readings
 _FAR = 3.0  # deviations
@@ -107,7 +109,7 @@ def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: Int
     channels["smoothness"] = smoothness(left)
     if kin is not None:
         channels["smoothness"] = np.maximum(channels["smoothness"], kin["smoothness"] * (ranks.counts < _YOUNG))
-    left, wanders = _detrend(left, steps[order], channels, kin, drifts > 0)
+    left, wanders = _detrend(left, steps[order], unbroken, channels, kin, drifts > 0)
     ranks = Ranks.of(left)
     middle, (low, high) = ranks.quantile(0.5), ranks.range()
     left -= middle[:, None]
@@ -163,7 +165,7 @@ def _memory(alike: Floats) -> Floats:
 
 
 def _detrend(
-    values: Floats, steps: Floats, channels: Records, kin: Records | None, drifts: NDArray[np.bool_]
+    values: Floats, steps: Floats, unbroken: Integers, channels: Records, kin: Records | None, drifts: NDArray[np.bool_]
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """What each channel's slope leaves, and whether that wanders."""
     counts, middle, last = np.count_nonzero(values == values, axis=1) + 1e-9, steps[0].mean(), steps.max()
@@ -174,7 +176,7 @@ def _detrend(
     left = centred - slope[:, None] * centred_times
     variance = mean(left * left) + _TINY
     channels["memory"], wanders = _persistence(left, variance, counts)
-    wanders = wanders | drifts
+    wanders = wanders | drifts | _has_local_level(left / np.sqrt(variance)[:, None], unbroken)
 
     # A young context has to act on a slope sooner, since it looks further ahead for its age.
     per_error = np.sqrt(counts * span / channels["memory"]) / np.sqrt(variance)
@@ -200,6 +202,22 @@ def _persistence(centred: Floats, variance: Floats, counts: Floats) -> tuple[Flo
     memory = np.maximum(_memory(alike), (kept * block - 1) / (1 - np.minimum(kept, 0.9)))
     is_slow = (kept > _WANDERING + _BY_CHANCE / block) | ((memory > counts / _FEWEST_SWINGS) & (kept > _CYCLING))
     return memory, is_slow & (alike * alike * counts > _SURE**2)
+
+
+def _has_local_level(centred: Floats, unbroken: Integers) -> NDArray[np.bool_]:
+    """Whether the mean of the latest readings predicts the next better than an autoregression about the line does.
+
+    Noise can hide a wandering level from `_persistence`, which goes by its share of the variance.
+    """
+    totals = np.pad(np.where(centred == centred, centred, 0).cumsum(axis=1), [(0, 0), (1, 0)])[:, :-1]
+    errors = centred - (totals - lagged(totals, _LOCAL, unbroken)) / _LOCAL
+    forecasts = np.count_nonzero(is_forecast := errors == errors, axis=1)
+    local = mean(errors**2) * (1 - ORDER / np.maximum(forecasts, 1))  # for the weights that the other has fitted
+    found = (forecasts >= _FEWEST_FORECASTS) & (local < mean(centred**2))
+    if found.any():
+        innovations = _autoregress(centred[found], unbroken[found], np.zeros(found.sum(), CHANNEL))
+        found[found] = local[found] < mean(np.where(is_forecast[found], innovations, np.nan) ** 2)
+    return np.asarray(found)
 
 
 def _unwander(values: Floats, unbroken: Integers, drifts: Integers) -> tuple[Floats, Floats, Floats]:

@@ -23,6 +23,7 @@ _LARGEST_SCORE = 3.5  # higher finds stark changes sooner, and takes a few wild 
 _PHASE = 300  # steps in which a smooth signal may have shown only one phase of a cycle
 _YOUNG_DOUBT = 2.0  # of a young baseline that moves, or may. Stark changes still show as far readings
 _FAR_DOUBT, _MOVING_FAR_DOUBT = 0.4, 1.5  # a range is learned sooner than a mean, unless its baseline moves
+_SMOOTH_FAR_DOUBT = 3.0  # and a smooth young channel has been through only a part of its range
 _RARITY_MEMORY = 0.4  # the power of their number by which a run of rare readings is discounted
 _HANDICAP, _YOUNG_HANDICAP = 0.03, 10.0  # of a rival: nats a step, and shared among the steps of each channel's fit
 _SKEW_DOUBT, _MOST_SKEW = 3.0, 2.0  # a skewed channel has shown few of the bursts that set its features' means
@@ -135,6 +136,7 @@ class Predictor(NamedTuple):
         moves = (channels["slope"] != 0) | (channels["averaged"] > 0)
         doubt = 1 + _YOUNG_DOUBT * young[:, None] * np.outer(moves | (channels["leaning"] > 0), np.ones(each))
         doubt[:, FAR] = np.where(moves, _MOVING_FAR_DOUBT, np.where(channels["sort"] == NUMBERS, _FAR_DOUBT, 1))
+        doubt[:, FAR] *= 1 + _SMOOTH_FAR_DOUBT * young * (1 - 1 / channels["smoothness"])
         doubt *= 1 + _SKEW_DOUBT * self._skew()[:, None] ** 2
         experience = counts[:, None] / (memory * doubt)
         experience[:, MISSING] = self.steps
