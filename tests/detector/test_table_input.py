@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pytest
 
 from scd import Detector, Event, InvalidInput
@@ -127,3 +128,19 @@ def test_events_tell_the_time_as_it_was_sent_though_it_began_late(start, minute,
 def test_an_event_of_an_earlier_release_still_reads():
     event = Event.from_dict({"id": 1, "verdict": "new_context", "at": 9, "changed_at": 5, "context": 1, "previous": 0})
     assert (event.time, event.changed_time, event.effects) == (None, None, [])
+
+
+@pytest.mark.parametrize(("names", "output"), [([0, 1], "state[1]"), ([101, 7], "7"), (["mode", 7], "7")])
+def test_a_frame_with_text_may_have_numbers_for_names(names, output):
+    levels = np.random.default_rng(0).normal(np.repeat([0, 9], 300))
+    frame = pd.DataFrame(dict(zip(names, [["on"] * 600, levels], strict=True)))
+    assert [effect["output"] for effect in Detector().update_many(states=frame).events[-1].effects] == [output]
+
+
+@pytest.mark.parametrize(("zone", "offset"), [(None, ""), ("Asia/Kolkata", "+05:30")])
+def test_an_index_of_times_is_the_times_unless_others_are_given(zone, offset):
+    index = pd.date_range("2026-03-02", periods=600, freq="min", tz=zone)
+    series = pd.Series(np.random.default_rng(0).normal(np.repeat([0, 9], 300)), index)
+    for states in series, series.to_frame("level"):
+        assert Detector().update_many(states=states).events[-1].changed_time == f"2026-03-02T05:00:00{offset}"
+    assert Detector().update_many(states=series, times=range(600)).events[-1].changed_time.startswith("1970")

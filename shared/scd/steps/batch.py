@@ -19,7 +19,7 @@ from scd.steps.columns import (
     value_column,
 )
 from scd.steps.table import named_columns, table_of
-from scd.steps.times import plain_times, time_columns, time_entries
+from scd.steps.times import plain_times, time_columns, time_entries, times_in_index
 
 TERMINATED, TRUNCATED, PROBING = 1, 2, 4
 FLAGS = {"terminated": TERMINATED, "truncated": TRUNCATED, "probing": PROBING}
@@ -65,6 +65,8 @@ class Batch:
                 raise InvalidInput(f"is not a column; the columns are {', '.join(COLUMNS)}", name)
         given = {name: columns[name] for name in COLUMNS if columns.get(name) is not None}
         sent = [name for name in DATA if name in given]
+        if sent and "times" not in given and (times := times_in_index(given[sent[0]])) is not None:
+            given["times"] = times
         is_series, data = sent == ["states"], dict[str, Any]()
         if is_series and (named := named_columns(given["states"])) is not None:
             data["names"], given["states"], data["texts"] = table_of(named)

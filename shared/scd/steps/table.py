@@ -37,16 +37,18 @@ def field_of(name: str) -> str:
 
 
 def named_columns(states: Any) -> Mapping[Any, Any] | None:
-    """The columns of a mapping, of a data frame that has names, or of a list of steps that are mappings."""
+    """The columns of a mapping, of a data frame that has names or text, or of a list of steps that are mappings."""
     if isinstance(states, Mapping):
         return states
     if hasattr(states, "columns"):
-        names = list(getattr(states, "column_names", states.columns))
-        if not any(isinstance(name, str) for name in names):
+        keys = list(getattr(states, "column_names", states.columns))
+        is_unnamed = keys == list(range(len(keys)))
+        if is_unnamed and np.asarray(states).dtype != object:
             return None
+        names = [f"state[{key}]" if is_unnamed else str(key) for key in keys]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InvalidInput(f"has two columns named {describe(repeated[0])}", "states")
-        return {name: states[name] for name in names}
+        return {name: states[key] for name, key in zip(names, keys, strict=True)}
     if not (isinstance(states, list | tuple) and states and _is_named_step(states[0])):
         return None
     seen: dict[Any, None] = {}

@@ -20,6 +20,12 @@ _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (
 _FORMS = "Unix seconds, ISO 8601 text or a datetime"
 
 
+def times_in_index(column: Any) -> Any:
+    """The index of a pandas frame or series if it holds times, or else None."""
+    index = getattr(column, "index", None)
+    return index if getattr(getattr(index, "dtype", None), "kind", None) == "M" else None
+
+
 def time_entries(values: Any) -> Any:
     """A column of times in a form that keeps their zone, which NumPy's type for them has no room for."""
     if getattr(getattr(values, "dtype", None), "time_zone", None):  # Polars
