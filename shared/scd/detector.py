@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
-from scd.judge.history import stored_contexts
+from scd.judge.history import spans, stored_contexts
 from scd.models import choice
 from scd.models.base import State
 from scd.saving import archive, lasting, rebuilding
@@ -146,6 +146,10 @@ class Detector:
         if (stream := self._stream) is None:
             return []
         stored, latest = stored_contexts(self.events(), self.steps), stream.log.run(stream.log.oldest_kept, self.steps)
+        measured, by_id = stream.aftermath.effects(), {info.id: info for info in stored}
+        for _, _, context, event in spans(self.events(), self.steps):
+            if event and context in by_id:
+                by_id[context].effects.extend({"event": event.id} | effect for effect in measured.get(event.id, ()))
         return [
             replace(info, stale=stream.model.stale(info.region, latest)) if info.region else info for info in stored
         ]

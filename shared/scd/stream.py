@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scd.aftermath import Aftermath
 from scd.evidence.curve import Curve
 from scd.evidence.log import FLAGS, SCORE, Log
 from scd.judge.contexts import Contexts
@@ -32,6 +33,7 @@ class Stream:
         self.log = Log(self.encoder.row_width + self.model.notes, self.model.memory)
         self.contexts = Contexts(self.model, self.log, settings.false_alarm_every)
         self.judge = Judge(self.contexts, settings.false_alarm_every)
+        self.aftermath = Aftermath(self.contexts)
         self._curve, self._clock = Curve(), Clock()
         self.score = 0.0
 
@@ -69,6 +71,7 @@ class Stream:
         events[earlier:] = [
             replace(event, time=text_at(event.at), changed_time=text_at(event.changed_at)) for event in events[earlier:]
         ]
+        self.aftermath.follow(events[earlier:], self.judge.due)
 
     def write(self, flags: NDArray[Any], columns: Sequence[NDArray[Any]], start: int) -> int:
         """As `Log.write`. Steps that it pushes out of the log are in the curve and a sample first."""

@@ -10,14 +10,17 @@ Region = list[dict[str, Any]]
 Effect = dict[str, Any]
 """How a channel changed: its name as `output`, the `kind` of change, and a number or null for `before` and `after`.
 
+`after` rests on so many `readings`.
+
 | kind | the two numbers | also |
 |---|---|---|
-| `level` | means | |
+| `level` | means | under a calendar `shift`, the move against what is usual at those hours |
 | `spread` | standard deviations | |
 | `trend` | slopes, a step | |
 | `shape` | correlations of neighbouring readings | |
 | `relation` | correlations with another channel | `with`, its name |
 | `shares` | shares of the value that moved most | `value` |
+| `order` | how often a value follows another | `value`, `follows` |
 | `missing` | shares of gaps | |
 """
 
@@ -154,6 +157,8 @@ class ContextInfo:
     """In steps, of the stays that are over."""
     followed_by: list[Successor] = field(default_factory=list)
     """The contexts that came straight after it, the commonest first."""
+    effects: list[Effect] = field(default_factory=list)
+    """Of the changes that led to it, measured again by the steps that followed. Each has the id of its `event`."""
 
 
 @dataclass(frozen=True, slots=True)

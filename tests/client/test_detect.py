@@ -89,12 +89,27 @@ def test_it_says_what_changed_and_when_and_what_was_left_out(tmp_path):
     assert report["left_out"] == {"line": "a counter", "state": "constant"}
 
 
+def test_effects_go_by_the_steps_after_the_alarm_too(tmp_path, server_url):
+    path = write_csv(tmp_path / "a.csv", {"load": [5.5] * 300 + [9.5] * 6 + [8.25, 8.75] * 6, "idle": [0.5, 1.5] * 159})
+    assert report_of(path)["events"][0]["effects"][0]["after"] == 9.5
+    for options in (), ("--server", server_url):
+        assert "(over 18 readings)" in detect(path, *options)
+
+
 @pytest.mark.parametrize(
     ("effect", "expected"),
     [
         ({"kind": "level", "before": 101361.2, "after": 101368.4}, "{x} rose from 101,361 to 101,368"),
         ({"kind": "spread", "before": 0.00213, "after": 0.00101}, "the spread of {x} fell from 0.0021 to 0.001"),
         ({"kind": "shares", "before": 0.02, "after": 0.6, "value": "a"}, "the share of 'a' in {x} rose from 2% to 60%"),
+        (
+            {"kind": "order", "before": 0, "after": 1, "value": "a", "follows": "b", "readings": 4},
+            "the share of 'a' after 'b' in {x} rose from 0% to 100% (over 4 readings)",
+        ),
+        (
+            {"kind": "level", "before": 50, "after": 50, "shift": -15},
+            "{x} fell by 15 for the time of day or week, to 50",
+        ),
         ({"kind": "colour", "before": None, "after": 1}, "the colour of {x} changed"),
     ],
 )

@@ -130,6 +130,9 @@ def test_differences_are_told_briefly_and_with_enough_digits(page, client):
         (effect("relation", 0.9, 0.1, **{"with": "y"}), series, "x changed its correlation with y from 0.9 to 0.1"),
         (effect("shares", 0.021, 0.3, value="error"), series, 'x is "error" in 30% of steps, up from 2.1%'),
         (effect("shares", 0, 0.5, value=None), series, "x has an unlisted value in 50% of steps, up from 0%"),
+        (effect("level", 54, 50, shift=-15), series, "x fell by 15 for the time of day or week, to 50"),
+        (effect("level", 50, 56, readings=4), series, "x rose from 50 to 56 (over 4 readings)"),
+        (effect("order", 0, 1, value="a", follows="b"), series, 'x has "a" after "b" in 100% of cases, up from 0%'),
         (effect("missing", 0.5, 0), series, "x is missing from 0% of steps, down from 50%"),
     ]
     page.goto(client.url)

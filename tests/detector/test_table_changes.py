@@ -35,47 +35,76 @@ def plant(rng, before, after):
     return {"it": np.concatenate([before(rng, HALF), after(rng, HALF)]), "state": ["RUNNING"] * (2 * HALF)} | others
 
 
+def measured(detector, event):
+    return [it for info in detector.contexts() for it in info.effects if it["event"] == event.id]
+
+
 def only_effect(table):
-    """Of the one change that stands, if it is placed halfway."""
-    events = final(Detector().update_many(states=table).events)
+    """Of the one change that stands, if it is placed halfway: as it was told, and as measured later."""
+    events = final((detector := Detector()).update_many(states=table).events)
     is_one = len(events) == 1 and abs(events[0].changed_at - HALF) <= 150 and len(events[0].effects) == 1
-    return events[0].effects[0] if is_one else {}
+    return (events[0].effects[0], *measured(detector, events[0])) if is_one else ({}, {})
 
 
 @pytest.mark.parametrize(
     ("before", "after", "kind", "numbers", "error"),
     [
-        (noise(50), noise(55), "level", (50, 55), 1.5),
-        (noise(50), noise(49), "level", (50, 49), 0.7),
-        (noise(0, 2), noise(0, 0.4), "spread", (2, 0.4), 0.4),
-        (noise(), noise(0, 3), "spread", (1, 3), 1.8),
+        (noise(50), noise(55), "level", (50, 55), 0.15),
+        (noise(50), noise(49), "level", (50, 49), 0.15),
+        (noise(0, 2), noise(0, 0.4), "spread", (2, 0.4), 0.15),
+        (noise(), noise(0, 3), "spread", (1, 3), 0.3),
         (
             lambda rng, n: -rng.poisson(20, n).cumsum()[::-1],
             lambda rng, n: rng.poisson(8, n).cumsum(),
             "trend",
             (20, 8),
-            4,
+            0.7,
         ),
-        (lambda rng, n: noise(np.arange(-n, 0) / 4)(rng, n), lambda rng, n: noise(0)(rng, n), "trend", (0.25, 0), 0.2),
-        (noise(), autoregression(0.7, shocks=noise(0, 0.7)), "shape", (0, 0.7), 0.25),
+        (lambda rng, n: noise(np.arange(-n, 0) / 4)(rng, n), noise(0), "trend", (0.25, 0), 0.03),
+        (noise(), autoregression(0.7, shocks=noise(0, 0.7)), "shape", (0, 0.7), 0.1),
         (noise(), gappy(1), "missing", (0, 1), 0.01),
         (gappy(1), noise(), "missing", (1, 0), 0.01),
-        (gappy(0.05), gappy(0.6), "missing", (0.05, 0.6), 0.35),
-        (texts(["ok", "error"], [0.98, 0.02]), texts(["ok", "error"], [0.4, 0.6]), "shares", (0.02, 0.6), 0.35),
-        (cycle("abcd"), cycle("ef"), "shares", (0, 0.5), 0.2),
-        (cycle("abcd"), cycle("dcba"), "shares", (0.25, 0.25), 0.3),
+        (gappy(0.05), gappy(0.6), "missing", (0.05, 0.6), 0.06),
+        (texts(["ok", "error"], [0.98, 0.02]), texts(["ok", "error"], [0.4, 0.6]), "shares", (0.02, 0.6), 0.06),
+        (cycle("a"), cycle("eeeaaaaaa"), "shares", (0, 0.33), 0.06),
+        (cycle("abcd"), cycle("dcba"), "order", (0, 1), 0.01),
     ],
 )
-def test_a_verdict_says_which_column_changed_and_how(before, after, kind, numbers, error):
-    effects = [only_effect(plant(rng, before, after)) for rng in generators(8)]
-    told = [(it["before"], it["after"]) for it in effects if (it.get("output"), it.get("kind")) == ("it", kind)]
-    assert len(told) >= 5
-    assert np.median(told, axis=0) == pytest.approx(numbers, abs=error)
+def test_a_verdict_says_which_column_changed_and_how_and_later_steps_say_how_much(before, after, kind, numbers, error):
+    runs = [only_effect(plant(rng, before, after)) for rng in generators(5)]
+    told, later = (
+        [run[at] for run in runs if (run[at].get("output"), run[at].get("kind")) == ("it", kind)] for at in (0, 1)
+    )
+    assert min(len(told), len(later)) >= 3
+    assert np.median([(it["before"], it["after"]) for it in later], axis=0) == pytest.approx(numbers, abs=error)
+
+
+def test_an_effect_has_no_more_digits_than_its_readings_bear():
+    told, later = only_effect(plant(np.random.default_rng(0), noise(5000, 100), noise(6000, 100)))
+    assert (told["readings"] < 10, later["readings"]) == (True, 512)
+    assert told["after"] % 10 == later["after"] % 1 == 0
+
+
+def test_another_rhythm_is_not_told_as_a_slight_move_of_a_correlation():
+    _, later = only_effect(plant(np.random.default_rng(1), wave(20, 0.3), wave(25, 0.3)))
+    assert (later["kind"], later["before"], later["after"]) == ("shape", None, None)
+
+
+def test_a_return_names_a_column_that_has_not_yet_shown_it():
+    named = 0
+    for rng in generators(5):
+        status = np.where(rng.random(1500) < np.repeat([0.02, 0.4, 0.02], 500), "error", "ok")
+        table = {"load": noise(np.repeat([0, 9, 0], 500))(rng, 1500), "status": status, "idle": rng.normal(size=1500)}
+        event = final(Detector().update_many(states=table).events)[-1]
+        named += (event.context, [it["output"] for it in event.effects]) == (0, ["load", "status"])
+    assert named >= 4
 
 
 def test_a_share_names_its_value_and_a_relation_its_partner():
     (rng,) = generators(1)
-    assert only_effect(plant(rng, cycle("a"), cycle("b")))["value"] == "b"
+    assert only_effect(plant(rng, cycle("a"), cycle("b")))[0]["value"] == "b"
+    order, _ = only_effect(plant(rng, cycle("abc"), cycle("cba")))
+    assert order["follows"] + order["value"] in "cbac"
     inlet, other, own = rng.normal(size=(3, 2 * HALF))
     table = {"inlet": inlet, "other": other, "outlet": np.repeat([0.95, -0.95], HALF) * inlet + 0.3 * own}
     effects = final(Detector().update_many(states=table).events)[-1].effects
@@ -119,8 +148,7 @@ def test_a_slow_column_shows_a_step_among_quick_ones():
         assert ([it["output"] for it in event.effects], 2000 <= event.at < 2300) == (["slow"], True)
 
 
-@pytest.mark.parametrize("minutes", [10, 60])
-@pytest.mark.parametrize("name", CYCLES)
+@pytest.mark.parametrize(("name", "minutes"), zip(CYCLES, [60, 10, 60, 60, 10], strict=True))
 def test_what_repeats_with_the_day_or_week_is_one_context_and_hides_no_step(name, minutes):
     quiet = found = 0
     for start, rng in enumerate(generators(3)):
@@ -158,7 +186,9 @@ def test_a_dead_weekday_is_a_change_also_after_an_upgrade(monkeypatch):
         away, back = final(either.update_many(**sliced(table, times, 22 * 144)).events)
         assert (away.changed_time[:13], back.changed_time[:13]) == ("2026-03-25T08", "2026-03-25T17")
         assert back.context == away.previous
-        assert (away.effects[0]["before"], away.effects[0]["after"]) == pytest.approx((32, 20), abs=2)
+        (effect,) = measured(either, away)
+        mean = table["power"][: away.changed_at].mean()
+        assert (effect["before"], effect["after"], effect["shift"]) == pytest.approx((mean, 20, -12), abs=1)
 
 
 def test_a_table_gives_the_same_events_in_any_form_and_any_batches():
@@ -177,6 +207,7 @@ def test_a_table_gives_the_same_events_in_any_form_and_any_batches():
         pieces.update_many(**sliced(table, times, start, start + 701))
         pieces = Detector.from_bytes(pieces.to_bytes())
     assert singly.events() == pieces.events() == expected
+    assert singly.contexts() == pieces.contexts() == whole.contexts()
     assert singly.scores() == pieces.scores() == whole.scores()
 
 

@@ -75,7 +75,7 @@ def save_plot(path: Path, title: str, watches: Sequence[Watch]) -> None:
 
 def _channels(watch: Watch) -> list[str]:
     assert watch.trace is not None
-    changed = dict.fromkeys(effect["output"] for event in watch.events for effect in event.effects)
+    changed = dict.fromkeys(effect["output"] for event in watch.measured_events() for effect in event.effects)
     return [name for name in changed or watch.trace.channels if name in watch.trace.channels][:_MOST_CHANNELS]
 
 

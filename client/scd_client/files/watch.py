@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -70,6 +70,15 @@ class Watch:
         if self.events:
             report.verdict, report.events = self.events[-1].verdict, self.events
         return report, sum(span.event.id in own for span in spans(self.detector.events(), 0) if span.event)
+
+    def measured_events(self) -> list[Event]:
+        """With the effects that the steps after each have shown."""
+        assert self.detector is not None
+        measured = defaultdict(list)
+        for info in self.detector.contexts() if self.plan.is_table else ():
+            for effect in info.effects:
+                measured[effect["event"]].append(effect)
+        return [replace(event, effects=measured.get(event.id, event.effects)) for event in self.events]
 
     def _review(self) -> bool:
         """Whether the plan still holds. Live input keeps its first, unless symbols prove to be measurements."""

@@ -9,6 +9,8 @@ from scd.verdicts import Effect, Event, Report, Verdict
 from scd_client.files.watch import Watch
 
 _HEADINGS = ["event", "changed at", "decided at", "verdict", "context", "details"]
+_SHARES = ("shares", "order", "missing")
+_FEW_READINGS = 30
 _MEASURES = {
     "level": "{output}",
     "spread": "the spread of {output}",
@@ -16,6 +18,7 @@ _MEASURES = {
     "shape": "the autocorrelation of {output}",
     "relation": "the correlation of {output} with {with}",
     "shares": "the share of {value!r} in {output}",
+    "order": "the share of {value!r} after {follows!r} in {output}",
     "missing": "the share of gaps in {output}",
 }
 
@@ -40,7 +43,8 @@ def opening(watch: Watch) -> list[str]:
 
 def table(watch: Watch, start: int = 0, is_live: bool = False) -> list[str]:
     """Of the events from `start`. Live lines cannot be fitted to those that follow, so they leave room."""
-    rows = [_event_cells(event, watch) for event in watch.events[start:]]
+    events = watch.events[start:] if is_live else watch.measured_events()
+    rows = [_event_cells(event, watch) for event in events]
     rows = [_HEADINGS] * (bool(rows) and not start) + rows
     room = 32 if watch.plan.label or "times" in watch.plan.roles else 10
     widths = [5, room, room, 14, 7, 0] if is_live else [max(map(len, cells)) for cells in zip(*rows, strict=True)]
@@ -90,12 +94,17 @@ def _time_words(time: str | None) -> tuple[str, str, str]:
 def effect_words(effect: Effect, channels: Mapping[str, str]) -> str:
     named = {"with": "", "value": ""} | {key: channels.get(str(name), name) for key, name in effect.items()}
     measure = _MEASURES.get(effect["kind"], "the {kind} of {output}").format_map(named)
-    if (before := effect["before"]) is None or (after := effect["after"]) is None or math.isclose(before, after):
+    if (before := effect["before"]) is None or (after := effect["after"]) is None:
+        return "the {kind} of {output} changed".format_map(named)
+    if not (move := effect.get("shift", after - before)):
         return f"{measure} changed"
-    scale, unit = (100, "%") if effect["kind"] in ("shares", "missing") else (1, "")
-    decimals = max(0, -math.floor(math.log10(scale * abs(after - before) / 3)))  # enough to tell them apart
-    old, new = (f"{round(scale * number, decimals) + 0:,.15g}{unit}" for number in (before, after))
-    return f"{measure} {'rose' if after > before else 'fell'} from {old} to {new}"
+    scale, unit = (100, "%") if effect["kind"] in _SHARES else (1, "")
+    decimals = max(0, -math.floor(math.log10(scale * abs(move) / 3)))  # enough to tell them apart
+    old, new, size = (f"{round(scale * number, decimals) + 0:,.15g}{unit}" for number in (before, after, abs(move)))
+    how = f"by {size} for the time of day or week, to {new}" if "shift" in effect else f"from {old} to {new}"
+    readings = effect.get("readings", _FEW_READINGS)
+    basis = f" (over {readings} reading{'s' * (readings != 1)})" * (readings < _FEW_READINGS)
+    return f"{measure} {'rose' if move > 0 else 'fell'} {how}{basis}"
 
 
 def _region_words(entry: Mapping[str, Any]) -> str:

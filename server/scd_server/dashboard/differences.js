@@ -1,10 +1,11 @@
 // What changed, in words: an event's effects, or else its region.
 
 import { html } from "./dom.js";
-import { count, number, pair, percent, symbol } from "./format.js";
+import { count, counted, number, pair, percent, symbol } from "./format.js";
 
 const MOST_OUTPUTS = 4;
 const MOST_BOUNDS = 4;
+const FEW_READINGS = 30;
 
 const name = (text) => html("b", { dir: "auto" }, text);
 const code = (value) => html("code", { dir: "auto" }, symbol(value));
@@ -16,12 +17,19 @@ const capped = (parts, most, separator) => [
 
 /** A phrase for each. */
 export function differences({ effects = [], region }, layout) {
-  if (effects.length) return effects.map((effect) => [name(effect.output), " ", effectWords(effect)]);
+  if (effects.length) return effects.map((effect) => [name(effect.output), " ", effectWords(effect), basis(effect)]);
   return region.flatMap((entry) => ("outputs" in entry ? outputWords(entry, layout) : [placeWords(entry)]));
 }
 
-function effectWords({ kind, before, after, value, with: other }) {
+const basis = ({ readings }) => readings < FEW_READINGS && ` (over ${counted(readings, "reading")})`;
+const text = (value) => (value === null ? "an unlisted value" : code(value));
+
+function effectWords({ kind, before, after, shift, value, follows, with: other }) {
   if (before === null || after === null) return `changed in ${kind}`;
+  if (shift) {
+    const [size, level] = [Math.abs(shift), after].map((it) => number(it, Math.abs(shift) / 10));
+    return `${shift > 0 ? "rose" : "fell"} by ${size} for the time of day or week, to ${level}`;
+  }
   const rose = after > before;
   const [from, to] = pair(before, after);
   const shares = `${percent(after)} of steps, ${rose ? "up" : "down"} from ${percent(before)}`;
@@ -32,6 +40,7 @@ function effectWords({ kind, before, after, value, with: other }) {
     shape: `changed its pattern: the correlation of neighbouring readings went from ${from} to ${to}`,
     relation: ["changed its correlation with ", name(other), ` from ${from} to ${to}`],
     shares: [value === null ? "has an unlisted value" : ["is ", code(value)], ` in ${shares}`],
+    order: ["has ", text(value), " after ", text(follows), ` in ${shares.replace("steps", "cases")}`],
     missing: `is missing from ${shares}`,
   };
   return words[kind] ?? `changed in ${kind}, from ${from} to ${to}`;

@@ -35,6 +35,12 @@ function heirsIn(events) {
   return heir;
 }
 
+/** An event rests on the steps up to its alarm. The stored contexts have its effects by those that followed. */
+export function withMeasuredEffects(event, contexts) {
+  const effects = contexts.flatMap(({ effects = [] }) => effects.filter((effect) => effect.event === event.id));
+  return effects.length ? { ...event, effects } : event;
+}
+
 /** The channels that an event names. */
 export const outputsOf = ({ effects = [], region }) => [
   ...effects.map(({ output }) => output),

@@ -5,7 +5,7 @@ import { ago, isLive } from "./contact.js";
 import { byId, html, onClick, show } from "./dom.js";
 import { contextItem, eventItem, headline } from "./events.js";
 import { count, localMoment } from "./format.js";
-import { History } from "./history.js";
+import { History, withMeasuredEffects } from "./history.js";
 import { dot } from "./marks.js";
 import { Timeline } from "./timeline/timeline.js";
 
@@ -82,13 +82,14 @@ export class StreamPage {
     if (!info) return;
 
     const { events, changes, revisedBy } = this.#history;
+    const measured = (event) => withMeasuredEffects(event, this.#timeline.contexts);
     show(byId("name"), info.name);
     show(byId("about"), about(info));
     show(byId("figures"), Object.entries(figures(info, changes)).map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
     byId("latest").hidden = !changes.length;
-    show(byId("latest"), changes.slice(-1).map((event) => html("button", { "data-event": event.id }, headline(event, info.layout))));
+    show(byId("latest"), changes.slice(-1).map((event) => html("button", { "data-event": event.id }, headline(measured(event), info.layout))));
 
-    const item = (event) => eventItem(event, info.layout, revisedBy.get(event.id), event.id === this.#timeline.chosen?.id);
+    const item = (event) => eventItem(measured(event), info.layout, revisedBy.get(event.id), event.id === this.#timeline.chosen?.id);
     const quiet = info.armed ? "No change so far." : "None yet. The stream is too young or too unsettled to judge.";
     showList("events", events.slice(-this.#eventsShown).reverse().map(item), quiet);
     byId("more-events").hidden = events.length <= this.#eventsShown;

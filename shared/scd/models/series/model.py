@@ -46,6 +46,7 @@ _LOOKS_A_DAY, _SHORTEST_LOOK = 4, 64  # for whether a new day has begun; the sec
 # Verdicts
 _CHANGED = 2.0  # nats by which a channel is in the region
 _DECISIVE = 20.0  # standard errors of a score, beyond which the costly test of shapes adds nothing
+_RECALLED = 256  # earlier steps of a context that is back, by which its effects are completed
 _SHAPE_STEPS = 256  # with fewer of a stay's own, shapes are compared with earlier stays' too
 
 
@@ -235,10 +236,26 @@ class SeriesModel(FittedModel[Predictor]):
     def effects(self, context: int, past: Past, rows: Floats, start: int, stop: int) -> list[Effect]:
         if (fit := self.fit_of(context)) is None:
             return []
-        by_signal = past.record.weigh(self.replay(context, rows, start, stop).signals, past.record)
-        nats, of_shapes = by_signal[self.signals.first_score :].reshape(self._width, -1), by_signal[self._scan_columns]
-        change = Change.of(fit, past.sample.rows()[-LENGTH:], rows[start:stop], self.encoder)
-        return [change.effect(channel, nats[channel], of_shapes[channel]) for channel in self._changed(by_signal)]
+        step, before = rows[start, STEP], past.sample.rows()
+        before = before[: before[:, STEP].searchsorted(step)][-LENGTH:]
+        if not len(before):
+            return []
+
+        def measure(rows: Floats, start: int, stop: int) -> dict[int, Effect]:
+            by_signal = past.record.weigh(self.replay(context, rows, start, stop).signals, past.record)
+            nats = by_signal[self.signals.first_score :].reshape(self._width, -1)
+            change, of_shapes = Change.of(fit, before, rows[start:stop], self.encoder), by_signal[self._scan_columns]
+            return {it: change.effect(it, nats[it], of_shapes[it]) for it in self._changed(by_signal)}
+
+        found = measure(rows, start, stop)
+        # A return is told before all its channels have shown it. The context's earlier steps speak for the others.
+        known = self.fit_of(self.active) if self.since(self.active) == step and len(found) < self._width else None
+        if known and stop - start < _RECALLED and len(recalled := known.latest[known.latest[:, STEP] < step]):
+            recalled = recalled[-_RECALLED:]
+            recalled[:, STEP] = step + np.arange(len(recalled))
+            holds = ~(fit.moves | known.moves)
+            found = {it: effect for it, effect in measure(recalled, 0, len(recalled)).items() if holds[it]} | found
+        return [found[channel] for channel in sorted(found)]
 
     # Last
 

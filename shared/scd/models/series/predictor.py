@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scd.arrays import Floats, Integers, Records, Singles
 from scd.evidence.log import DATA, STEP
@@ -123,6 +124,11 @@ class Predictor(NamedTuple):
             direct(features.bet)(channels, rival.channels, *run, handicap, signals)
         return fits
 
+    @property
+    def moves(self) -> NDArray[np.bool_]:
+        """Whether each channel's baseline does."""
+        return np.asarray((self.channels["slope"] != 0) | (self.channels["averaged"] > 0))
+
     def experience(self) -> Floats:
         """How many independent steps each score rests on."""
         channels, each = self.channels, features_each(len(self.channels))
@@ -133,9 +139,8 @@ class Predictor(NamedTuple):
         memory = np.repeat(youth, each).reshape(-1, each)
         memory[:, RARITY] = np.maximum(youth, channels["memory"])
         memory += channels["leaning"][:, None]
-        moves = (channels["slope"] != 0) | (channels["averaged"] > 0)
-        doubt = 1 + _YOUNG_DOUBT * young[:, None] * np.outer(moves | (channels["leaning"] > 0), np.ones(each))
-        doubt[:, FAR] = np.where(moves, _MOVING_FAR_DOUBT, np.where(channels["sort"] == NUMBERS, _FAR_DOUBT, 1))
+        doubt = 1 + _YOUNG_DOUBT * young[:, None] * np.outer(self.moves | (channels["leaning"] > 0), np.ones(each))
+        doubt[:, FAR] = np.where(self.moves, _MOVING_FAR_DOUBT, np.where(channels["sort"] == NUMBERS, _FAR_DOUBT, 1))
         doubt[:, FAR] *= 1 + _SMOOTH_FAR_DOUBT * young * (1 - 1 / channels["smoothness"])
         doubt *= 1 + _SKEW_DOUBT * self._skew()[:, None] ** 2
         experience = counts[:, None] / (memory * doubt)

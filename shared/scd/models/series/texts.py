@@ -17,6 +17,8 @@ _PAIR_KEY = 2.0**22  # over any code
 
 TEXT_FEATURES = [feature for feature in range(ALONE) if feature != MISSING]
 """The places that it fills among a channel's features. Each lies from 0 to 1."""
+SHARE_FEATURES = [*range(_GROUPS), OUTER, FAR]
+"""Those that the order of the values does not move."""
 
 
 @kept
