@@ -148,7 +148,7 @@ def test_a_slow_column_shows_a_step_among_quick_ones():
         assert ([it["output"] for it in event.effects], 2000 <= event.at < 2300) == (["slow"], True)
 
 
-@pytest.mark.parametrize(("name", "minutes"), zip(CYCLES, [60, 10, 60, 60, 10], strict=True))
+@pytest.mark.parametrize(("name", "minutes"), [(name, 60) for name in CYCLES] + [("office", 10), ("workshop", 10)])
 def test_what_repeats_with_the_day_or_week_is_one_context_and_hides_no_step(name, minutes):
     quiet = found = 0
     for start, rng in enumerate(generators(3)):

@@ -2,6 +2,7 @@
 
 import { byId, html, onClick, show } from "../dom.js";
 import { count, moment, period } from "../format.js";
+import { withMeasuredEffects } from "../history.js";
 import { replaceLink } from "../link.js";
 import { KINDS, icon, kindOf } from "../marks.js";
 import { drawChart, drawOverview } from "./chart.js";
@@ -120,8 +121,9 @@ export class Timeline {
 
   #lanes() {
     const events = [this.chosen ?? [], this.#history.changes.slice(-CHANGES_THAT_SUGGEST).reverse()].flat();
+    const measured = events.map((event) => withMeasuredEffects(event, this.contexts));
     const all = offered(this.#loader, this.#info.layout);
-    return this.#picked ? all.filter((name) => this.#picked.includes(name)) : suggested(this.#loader, this.#info.layout, events);
+    return this.#picked ? all.filter((name) => this.#picked.includes(name)) : suggested(this.#loader, this.#info.layout, measured);
   }
 
   /** At least one, as times and episodes come with it. */
