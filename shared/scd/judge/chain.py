@@ -23,6 +23,8 @@ class Chain:
     made: int | None = None
     """The number of the context that this change made, if it made one."""
     told: Event | None = None
+    caught_at: int | None = None
+    """Where a later alarm was taken for a part of this change. If yet another soon follows, it began there."""
     overturns: int = 0
     """How often new became partial, or partial new, once the verdict should have settled."""
     regions_told: int = 0

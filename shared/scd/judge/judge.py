@@ -45,6 +45,8 @@ class Judge:
         contexts.catch_up()
         if score >= 1 and self._suspect is None:
             self._suspect = first_start(contexts, self.since + 1)
+            if self._chain and (caught_at := self._chain.caught_at) and now - caught_at <= BRIEF:
+                self._suspect = min(self._suspect, caught_at)
         if (start := self._suspect) is not None:
             if now < (due := start + contexts.model.shortest):
                 self.due = due
@@ -127,6 +129,7 @@ class Judge:
             contexts.take_back(guess, chain.start, split)
         before = self._rename(chain, split, contexts.stored)
         was_false = before.against_previous <= CLEARED and not chain.is_borne_out
+        is_next_return = after.verdict is before.verdict is Verdict.KNOWN_CONTEXT and not self._is_hasty(chain, split)
         if after.context == chain.previous and after.verdict is Verdict.KNOWN_CONTEXT:
             faint = _FAINT * self._log_patience
             needed = _STARK * self._log_patience if split - chain.alarm <= BRIEF else faint
@@ -152,9 +155,10 @@ class Judge:
             others = [other for other in contexts.stored if other not in (chain.previous, chain.made)]
             self._conclude(chain, name(contexts, split, now, chain.previous, others, bars), now, bare=True)
             return True
-        elif after.shares_candidate(before) or self._is_one_change(chain, split):
+        elif after.shares_candidate(before) or (not is_next_return and self._is_one_change(chain, split)):
             whole = self._rename(chain, now, contexts.stored)
             if whole.verdict is not Verdict.KNOWN_CONTEXT or whole.context != guess:
+                chain.caught_at = split if split - chain.start > BRIEF else None
                 self._conclude(chain, whole, now, bare=True)
                 return True
         if chain.made is None:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scd.arrays import Floats
+from scd.arrays import Floats, Singles
 from scd.models.dynamics.design import HIDDEN, Design
-from scd.models.dynamics.head import Head, solved
+from scd.models.dynamics.head import Head, quantile, solved
 from scd.models.dynamics.inputs import Inputs, Units
 from scd.models.dynamics.neighbours import ErrorMap
 from scd.models.dynamics.network import MINIBATCH, Network, trained, untrained
@@ -19,6 +19,7 @@ _OWN_NETWORK = 400  # steps
 _DECAY = 0.6  # over the root of the steps
 _SOLVED_ROWS, _EXEMPLARS = 3072, 512
 _WILD = 30  # scales
+_LEAST_RARITY, _THINNING = 0.05, 2.0
 _LEAST_MOVE = 1e-4  # of a state's spread. Smaller changes are rounding
 
 
@@ -68,7 +69,8 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
     seen = inputs.applied(steps.inputs)
     targets = np.column_stack([units.applied(steps.outputs, 1e4), steps.terminated.astype(np.float32)])
 
-    some = np.sort(random.permutation(count)[:_SOLVED_ROWS])
+    rarity = _rarity(seen[:, :width])
+    some = np.flatnonzero(random.random(count) < rarity * min(_SOLVED_ROWS / rarity.sum(), _THINNING / rarity.mean()))
     if before:
         network = before.network
     else:
@@ -79,7 +81,8 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
     rounds *= not is_borrowed
     # Half of each minibatch is from the latest quarter, where a policy that drifts has got to.
     half = min(MINIBATCH, count) // 2
-    picks = random.integers([0, count * 3 // 4] * half, count, (rounds, 2 * half))
+    reached = np.cumsum(rarity)
+    picks = reached.searchsorted(random.uniform([0, reached[count * 3 // 4]] * half, reached[-1], (rounds, 2 * half)))
     rate = design.rate / (1 + minibatches / 2000) ** 0.5
     network = trained(network, seen[picks], targets[picks], rate, design.is_dense * _DECAY / count**0.5)
     network, head, errors, scales = solved(network, seen[some], targets[some], design.ridge, count)
@@ -100,3 +103,9 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
         minibatches + rounds,
         before.taught if before and is_borrowed else count,
     )
+
+
+def _rarity(inputs: Singles) -> Floats:
+    """How much each step should count. A good policy keeps to one place, and a change drives it from there."""
+    offsets = inputs - quantile(inputs, 0.5)
+    return np.minimum(_LEAST_RARITY + 2 * (offsets * offsets).mean(axis=1, dtype=float), 1.0)

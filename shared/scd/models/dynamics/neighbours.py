@@ -42,7 +42,7 @@ class ErrorMap(NamedTuple):
         distances = squares[probes, None] + squares - 2 * inputs[probes] @ inputs.T
         distances[np.abs(steps[probes, None] - steps) < min(_APART, len(steps) / 4)] = np.inf
         reach = np.sort(distances.min(axis=1))[int(_USUALLY * len(distances))]
-        return cls(inputs.T.copy(), errors[some], float(reach) + 1e-4)
+        return cls(inputs.T.copy(), errors[some], max(float(reach), 0.0) + 1e-4)
 
 
 @lean
@@ -76,6 +76,6 @@ def correction(errors: Singles, nearest: Integers, output: int, scale: float, us
         theirs = errors[nearest[rank], output]
         total, squares = total + theirs, squares + theirs * theirs
     mean = total / NEIGHBOURS
-    variance = (squares - total * mean) / (NEIGHBOURS - 1)
+    variance = max(squares - total * mean, 0.0) / (NEIGHBOURS - 1)
     variance = max(variance, min(scale * scale, usual * usual + _AGREEMENT * variance))
     return mean**3 / (mean**2 + _DOUBT * variance / NEIGHBOURS), math.sqrt(variance)

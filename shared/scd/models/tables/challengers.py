@@ -55,6 +55,7 @@ _WILD, _MILD = (0.1, 0.5, 0.4), (0.85, 0.12, 0.03)  # stakes on the context, on 
 _FAST = (0.8, 0.2)  # on the tracker, and on equal shares
 _RESTARTING = (0.75, 0.25)  # its prior: on equal shares, and on an escape
 _TRACKER_TOLL = 0.2  # of the row's regret. More hides changes in rows with many outcomes
+_FLAT_TOLL = 0.6  # likewise. Where outcomes are equally likely, these bets are the truth
 _RIVAL_TOLL = 0.7  # likewise
 _LEAST_PAYOFF = 1e-9
 _NEWCOMER_SHARE = 0.9  # of the steps
@@ -122,7 +123,7 @@ def _bet_on_cell(
 ) -> tuple[float, float, float]:
     """Returns what FAST, SLOW and RESTARTING win as far as the step is fresh."""
     odds, flat, escaped = paid
-    payoffs[FLAT] = flat
+    payoffs[FLAT] = flat / (1 + _FLAT_TOLL * _regret(row, row.kinds))
     payoffs[WILD] = _WILD[0] + _WILD[1] * flat + _WILD[2] * escaped
     payoffs[MILD] = _MILD[0] + _MILD[1] * flat + _MILD[2] * escaped
     fast = _FAST[0] * track(cell, pair, 0, age, odds) + _FAST[1] * flat
@@ -139,7 +140,8 @@ def _bet_on_cell(
 def _bet_on_moves(payoffs: Any, row: Any, visits: float) -> None:
     """With one visit added to each move, SURER_MOVES squares their chances, and FLATTER_MOVES half evens them."""
     payoffs[SURER_MOVES] = (visits + 1) * (row.total + row.moves) / (row.move_squares + 2 * row.total + row.moves)
-    payoffs[FLATTER_MOVES] = 0.5 + 0.5 * (row.total + row.moves) / (row.moves * (visits + 1)) if visits else 1.0
+    flatter = 0.5 + 0.5 * (row.total + row.moves) / (row.moves * (visits + 1)) if visits else 1.0
+    payoffs[FLATTER_MOVES] = flatter / (1 + _FLAT_TOLL * _regret(row, row.moves))
 
 
 @inlined
