@@ -70,7 +70,8 @@ def name(contexts: Contexts, start: int, stop: int, previous: int, others: Itera
     """Name steps that none of these contexts holds."""
     before = contexts.weigh(previous, start, stop)
     evidence = {other: contexts.weigh(other, start, stop) for other in others}
-    support = {other: direct(_support)(found.replay.fits, before.replay.fits) for other, found in evidence.items()}
+    theirs = before.replay.fits.ravel()
+    support = {other: direct(_support)(found.replay.fits.ravel(), theirs) for other, found in evidence.items()}
     odds = {other: support[other] + contexts.log_prior(previous, other) for other in evidence}
     ranked = sorted(evidence, key=lambda other: -odds[other])
     # A context may be too young to be contradicted, so it must also explain some of what went wrong.

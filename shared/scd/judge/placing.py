@@ -50,5 +50,5 @@ def _is_faint(contexts: Contexts, chain: Chain, stop: int) -> bool:
 def _overtaking(contexts: Contexts, context: int, chain: Chain, stop: int) -> tuple[int, float]:
     """The step from which a context fits better than the previous one, and that one's lead until then."""
     fits, previous_fits = (contexts.weigh(which, chain.start, stop).replay.fits for which in (context, chain.previous))
-    leads = np.nancumsum(np.append(0, previous_fits - fits))
+    leads = np.cumsum(np.append(0, np.nansum((previous_fits - fits).reshape(len(fits), -1), axis=1)))
     return chain.start + int(leads.argmax()), float(leads.max())

@@ -53,7 +53,7 @@ class Replay(NamedTuple):
 
     signals: Singles
     fits: Floats
-    """Each step's log-likelihood; NaN where the context has no opinion."""
+    """Each step's log-likelihood, whole or in a row of terms; NaN where the context has no opinion."""
     parts: Parts | None = None
     details: Any = None
     """Whatever else the model needs to say where the steps differ."""

@@ -50,7 +50,7 @@ def solved(
         network.outputs,
         targets[:, :-1],
     )
-    gram = (features.T @ features).astype(float)
+    gram = (doubles := features.astype(float)).T @ doubles
     gram += np.diag(4e-6 * gram.diagonal() + 1e-6 * len(features) + ridge * len(gram) / len(features))
     root = np.linalg.inv(np.linalg.cholesky(gram)).astype(np.float32)
     whitened, predicted = features @ root.T, features @ head

@@ -29,6 +29,7 @@ _MOST_ACTION_SCORES = 256
 _RIVALS = 2
 _TRIAL_STEPS = range(8, 512)
 _LEAST_SLACK, _MISFIT_SLACK, _BIAS_SLACK, _SENSOR_SLACK = 0.04, 0.45, 1.5, 1.2  # more hides slighter changes
+_LEAST_FIT, _GOOD_FIT = -8.0, 0.5  # nats for one output, where 0 is about what its spread alone gives
 _CHANGED = 2.0  # nats
 _STALE_AFTER = 2048  # steps
 
@@ -56,8 +57,8 @@ class DynamicsModel(FittedModel[Fit]):
         self.most_contexts = min(MAX_CONTEXTS, _STORED_BYTES // (16 * steps * encoder.width))
         self._rivals: dict[tuple[int, int], int] = {}
         """For each context and bet, the context that it is on."""
-        self._log_spreads: float | None = None
-        """Of the outputs, when first fitted: the unit of every context's likelihoods."""
+        self._units: Floats | None = None
+        """The outputs' spreads when first fitted: the unit of every context's likelihoods."""
 
     def fit(self, rows: Floats, earlier: Fit | None, kin: Fit | None) -> Fit:
         inputs, outputs = np.split(rows[:, DATA:], [self._states + self._actions], axis=1)
@@ -97,15 +98,19 @@ class DynamicsModel(FittedModel[Fit]):
         return found
 
     def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int) -> Replay:
-        found, fits = self._predictions(fit, rows, start, stop), np.empty(stop - start)
+        found, fits = self._predictions(fit, rows, start, stop), np.empty((stop - start, len(self._names) + 1))
         signals = np.zeros((stop - start, self.signals.width), np.float32)
         direct(write_signals)(found, fit.head, fit.hearing, rows, start, self._factors, signals, fits)
-        log_spreads = float(np.log(fit.outputs.spreads).sum())
-        self._log_spreads = log_spreads if self._log_spreads is None else self._log_spreads
-        fits -= log_spreads - self._log_spreads
+        self._units = fit.outputs.spreads if self._units is None else self._units
+        fits[:, :-1] += np.log(self._units / fit.outputs.spreads)
+        fits.clip(_LEAST_FIT, -_LEAST_FIT, out=fits)
         # To predict an unfamiliar step well is still worth something.
-        fits[(found.trust <= LEAST_TRUST) & (fits <= 0.5 * len(self._names))] = np.nan
+        fits[(found.trust[:, None] <= LEAST_TRUST) & (fits <= _GOOD_FIT)] = np.nan
         return Replay(signals, fits, details=found)
+
+    def replay(self, context: int, rows: Floats, start: int, stop: int) -> Replay:
+        replay = super().replay(context, rows, start, stop)
+        return replay if replay.details else replay._replace(fits=np.full((stop - start, len(self._names) + 1), np.nan))
 
     def activate(self, context: int, others: Sequence[int], past: Past) -> None:
         super().activate(context, others, past)

@@ -25,7 +25,6 @@ LEAST_TRUST = 0.1
 _WIDER, _ALL_WIDER, _NARROWER = 2.5, 1.6, 0.25  # scales
 _NARROWER_TOLL = 0.4  # a fit's scale errs on the wide side, and twice as far if the fit is bent
 _MOST_SCORE = 2.0  # so that the few steps of one rare place, where the fit errs, are no alarm
-_MOST_LOG_SCALE = 8.0  # that a likelihood counts
 
 
 @kept
@@ -62,18 +61,17 @@ def write_signals(
     signals: Singles,
     fits: Floats,
 ) -> None:
-    """`fits` gets each step's log-likelihood."""
+    """`fits` gets the log-likelihood of each output, and last that of the ending."""
     (steps, outputs), actions, (states, groups) = found.errors.shape, found.actions.shape[1], factors
     scores = BY_INPUT + states + groups
     for step in range(steps):
         out, trust = signals[step], found.trust[step]
         root = math.sqrt(trust)
-        fits[step] = all_wider = 0.0
+        all_wider = 0.0
         for output in range(outputs):
             error, log_scale = found.errors[step, output], found.log_scales[step, output]
             optimism, sharpness = hearing.optimism[output], hearing.sharpness[output]
-            fits[step] += log_density(error / optimism, 1.0)
-            fits[step] -= min(max(log_scale + quick_log(optimism), -_MOST_LOG_SCALE), _MOST_LOG_SCALE)
+            fits[step, output] = log_density(error / optimism, 1.0) - log_scale - quick_log(optimism)
 
             z, bets = error * root / (optimism * hearing.widening[output]), out[output * BETS :]
             _bet(hearing, output, z, trust, bets)
@@ -106,4 +104,4 @@ def write_signals(
         out[outputs * BETS] = trust * all_wider / math.sqrt(outputs)
         chance, ended = found.ending[step], signed(rows[start + step, FLAGS]) & TERMINATED
         out[-1] = trust * (ended - chance) / math.sqrt(chance * (1 - chance) + 0.1) if trust > LEAST_TRUST else math.nan
-        fits[step] += math.log(0.02 + (chance if ended else 1 - chance))
+        fits[step, outputs] = math.log(0.02 + (chance if ended else 1 - chance))
