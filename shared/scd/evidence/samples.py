@@ -18,6 +18,8 @@ class Keeping(NamedTuple):
 
     latest: int
     earlier: int = 0
+    youth: float = 0.0
+    """The chance of an earlier step falls as this power of the context's age: an agent explores most at first."""
 
 
 @kept
@@ -25,8 +27,9 @@ class Sample:
     def __init__(self, keeping: Keeping, width: int) -> None:
         self._keeping = keeping
         self._earlier = np.zeros((0, width))
-        self._share = 1.0
-        """Of the earlier steps, that are kept."""
+        self._share = np.inf
+        """The lot below which an earlier step is kept."""
+        self._born: float | None = None
         self._latest: list[Floats] = []
         self._held = 0
 
@@ -87,5 +90,8 @@ class Sample:
         if wanted := self._keeping.earlier:
             rows = np.concatenate([self._earlier, *aged])
             lots = rows[:, STEP] // _SNIPPET * 0.6180339887498949 % 1  # by the golden ratio, so any share is even
-            self._share *= min(1.0, wanted / max(1, int(np.count_nonzero(lots < self._share))))
+            self._born = rows[0, STEP] if self._born is None else self._born
+            lots *= (1 + np.abs(rows[:, STEP] - self._born) / wanted) ** self._keeping.youth
+            if len(lots) > wanted:
+                self._share = min(self._share, float(np.partition(lots, wanted)[wanted]))
             self._earlier = rows[lots < self._share]

@@ -19,7 +19,7 @@ _OWN_NETWORK = 400  # steps
 _DECAY = 0.6  # over the root of the steps
 _SOLVED_ROWS, _EXEMPLARS = 3072, 512
 _WILD = 30  # scales
-_LEAST_RARITY, _THINNING = 0.05, 2.0
+_COMMON_STEPS = 600  # what all the steps in one place are worth together
 _LEAST_MOVE = 1e-4  # of a state's spread. Smaller changes are rounding
 
 
@@ -70,7 +70,7 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
     targets = np.column_stack([units.applied(steps.outputs, 1e4), steps.terminated.astype(np.float32)])
 
     rarity = _rarity(seen[:, :width])
-    some = np.flatnonzero(random.random(count) < rarity * min(_SOLVED_ROWS / rarity.sum(), _THINNING / rarity.mean()))
+    some = np.flatnonzero(random.random(count) < rarity * min(_SOLVED_ROWS / rarity.sum(), 2.0))
     if before:
         network = before.network
     else:
@@ -108,4 +108,4 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
 def _rarity(inputs: Singles) -> Floats:
     """How much each step should count. A good policy keeps to one place, and a change drives it from there."""
     offsets = inputs - quantile(inputs, 0.5)
-    return np.minimum(_LEAST_RARITY + 2 * (offsets * offsets).mean(axis=1, dtype=float), 1.0)
+    return np.minimum(_COMMON_STEPS / len(inputs) + 2 * (offsets * offsets).mean(axis=1, dtype=float), 1.0)

@@ -53,7 +53,7 @@ class DynamicsModel(FittedModel[Fit]):
         scores = outputs * (BY_INPUT + sum(self._factors)) + 1
         self.signals = Signals(bets=bets + (0.2,) * len(rivals), scores=scores, rivals=rivals)
         steps = min(8192, _SAMPLE_BYTES // (8 * encoder.width))
-        self.keeping = Keeping(latest=steps // 4, earlier=steps * 3 // 4)
+        self.keeping = Keeping(latest=steps // 4, earlier=steps * 3 // 4, youth=0.8)
         self.most_contexts = min(MAX_CONTEXTS, _STORED_BYTES // (16 * steps * encoder.width))
         self._rivals: dict[tuple[int, int], int] = {}
         """For each context and bet, the context that it is on."""

@@ -18,6 +18,7 @@ _POOLED = 4  # outliers
 _YOUTH = 400  # steps, which have shown only a part of the world
 _WIDE_YOUTH = 80  # steps, at which a fit's errors may be twice what it expects
 _BENT = 3.5  # scales
+_LASTING = 12  # steps
 _FREE_MISFIT = 0.08  # chance gives this much
 _LEAST_CAP, _MOST_CAP = 0.08, 4.0  # nats a step
 _JOLT_SHARE, _MORE_JOLTS = (
@@ -117,9 +118,9 @@ class Hearing(NamedTuple):
         tempering = 1 / (
             1 + design.jolt_tempering * bluntness + design.misfit_tempering * (misfit - _FREE_MISFIT).clip(0)
         )
-        caps = (
-            design.outlier_worth * -np.log(shares.clip(max=0.5)) / np.maximum((1 + followers) ** 1.5, 1 + 2.5 * misfit)
-        )
+        # A fit's own error lasts as long as the state stays near. It is seldom gross.
+        runs = np.maximum((1 + followers) ** 1.5, 1 + 2.5 * misfit + np.outer([_LASTING, 0], misfit**4))
+        caps = design.outlier_worth * -np.log(shares.clip(max=0.5)) / runs
         caps = np.maximum(np.minimum(caps, _MOST_CAP) * steps / (steps + _YOUTH), _LEAST_CAP)
         toll = _JOLT_SHARE * caps[0] + _MORE_JOLTS * (shares * caps).sum(axis=0) + design.jolt_toll
         is_noise = (sharpness > 0.5) & (shares[0].max() < 0.004) & (misfit.max() < 0.2)
