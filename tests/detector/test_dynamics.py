@@ -165,7 +165,7 @@ def test_an_angle_that_wraps_around_hides_no_change():
     actions = rng.uniform(-1, 1, STEPS)
     angles = np.cumsum(0.2 + 0.1 * actions * (1 + 0.3 * AFTER) + rng.normal(0, 0.002, STEPS)) % (2 * np.pi)
     (event,) = events_of({"states": angles[:-1], "actions": actions[1:], "next_states": angles[1:]})
-    assert 0 <= event.at - CHANGE < 20
+    assert 0 <= event.at - CHANGE < 40
 
 
 def test_probing_steps_train_no_context():

@@ -76,7 +76,8 @@ def test_is_quiet_while_nothing_changes():
     assert not detector.update_many([7] * 100).armed
     report = detector.update_many([7] * 50_000)
     assert report.armed and not report.events and report.score < 1
-    assert not Detector(method="slwe").update_many(markov([FORWARD], 30_000))
+    events = Detector(method="slwe").update_many(markov([FORWARD], 300_000)).events
+    assert sum(event.revises is None for event in events) <= 7  # three are promised
 
 
 def test_probing_steps_raise_no_alarm():

@@ -24,11 +24,10 @@ def ring(steps, moves, reward=0.0):
     return {"states": states[:-1], "actions": [0] * steps, "next_states": states[1:], "rewards": [reward] * steps}
 
 
-MISSED = pytest.mark.xfail(reason="changes in a few rows of many outcomes are often missed or withdrawn")
 SCENARIOS = [*AGAINST_PEERS, "noisy rewards", "noisy rewards fall", "CliffWalking"]
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[MISSED] * (name == "24 symbols")) for name in SCENARIOS])
+@pytest.mark.parametrize("name", SCENARIOS)
 def test_changes_get_the_right_verdict_and_region(name):
     streams = [(AGAINST_PEERS | AT_THE_EDGES)[name](rng(seed)) for seed in range(4)]
     marks = mark_scd(streams)

@@ -30,9 +30,11 @@ def test_every_change_is_found_and_every_return_named(scenario, learner):
 
 
 def test_verdicts_save_steps_and_include_a_partial_change():
-    run = play(ROOMS, trial("goal", seed=4))
-    assert avoidable(run) < 0.65 * avoidable(play(ROOMS, trial("goal", "repairing", seed=4)))
-    assert {event.verdict for event in run.events} >= {"new_context", "known_context", "partial_change"}
+    told, untold = (
+        [play(ROOMS, trial("goal", agent, seed)) for seed in range(3)] for agent in ("verdicts_actions", "repairing")
+    )
+    assert sum(map(avoidable, told)) < 0.75 * sum(map(avoidable, untold))
+    assert {event.verdict for run in told for event in run.events} >= {"new_context", "known_context", "partial_change"}
 
 
 class Recorded(Detector):

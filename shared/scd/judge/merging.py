@@ -99,9 +99,8 @@ class Merger:
     def _fits(self, judge: int, lived: int, latest: int | None, bar: float) -> bool:
         rows = self._contexts.stored[lived].sample.rows()[-(latest or self._contexts.model.keeping.latest) :]
         evidence = self._contexts.weigh_rows(judge, rows, 0, len(rows))
-        return evidence.against <= bar and 2 * np.isnan(evidence.replay.fits).sum() < max(
-            len(rows), evidence.replay.fits.size
-        )
+        fits = evidence.replay.fits
+        return evidence.against <= bar and 2 * np.isnan(fits).sum() < max(len(rows), fits.size)
 
     def forget(self, context: int) -> None:
         self._lasting.discard(context)

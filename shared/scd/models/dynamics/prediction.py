@@ -16,6 +16,7 @@ from scd.models.dynamics.network import MOST_LOG_SCALE, Network, activated
 _LATELY, _LEAST_MOTION = 6, 0.15  # steps; and what a step counts that stays in its place
 _FAMILIAR = 1.5  # the leverage, over the usual, up to which a step counts in full
 _TILT = 0.05  # the variance that even a plane's predictions gain with leverage
+_UNSEEN = 50.0  # the leverage that comes of a direction in which the steps never varied, as under a fixed policy
 
 
 class Predictions(NamedTuple):
@@ -111,7 +112,9 @@ def predict(fit: Fit, rows: Floats, start: int, found: Predictions) -> None:
         for value in whitened:
             leverage += float(value * value)
         excess = max(0.0, leverage / _FAMILIAR - 1)
-        found.trust[step] = is_known / ((1 + fit.head.exposure * excess) ** 2 + _TILT * excess)
+        found.trust[step] = is_known / (
+            (1 + fit.head.exposure * excess) ** 2 + _TILT * excess + (excess / _UNSEEN) ** 4
+        )
         motion = _motion(fit.inputs, values, rows[max(start + step - _LATELY, 0), DATA:], states)
         found.motion[step] = 1 - fit.head.exposure * (1 - motion)
         found.ending[step] = 1 / (1 + math.exp(-predicted[-1]))

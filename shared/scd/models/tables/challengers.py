@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from scd.arrays import signed, single, unsigned
+from scd.arrays import signed, unsigned
 from scd.evidence.bank import SCAN_STEPS
 from scd.jit import inlined
 from scd.jit.lanes import loaded, log, store
@@ -49,7 +49,7 @@ RIVAL = 11
 ONE_CELL = RIVAL + RIVALS
 """A scan for the one cell in which FAST, SLOW and RESTARTING have won most."""
 
-WEIGHTS = (0.1, 0.05, 0.1, 0.02, 0.05, 0.08, 0.1, 0.02, 0.02, 0.02, 0.1) + (0.5,) * RIVALS
+WEIGHTS = (0.1, 0.05, 0.1, 0.02, 0.05, 0.08, 0.1, 0.02, 0.02, 0.02, 0.02) + (0.5,) * RIVALS
 
 _WILD, _MILD = (0.1, 0.5, 0.4), (0.85, 0.12, 0.03)  # stakes on the context, on equal shares, and on an escape
 _FAST = (0.8, 0.2)  # on the tracker, and on equal shares
@@ -60,6 +60,7 @@ _RIVAL_TOLL = 0.7  # likewise
 _LEAST_PAYOFF = 1e-9
 _NEWCOMER_SHARE = 0.9  # of the steps
 _MOST_ECHO = 3.0  # a few rare words that come again are no new habit
+_BURSTS = 20.0
 _MORE_COPIES = 0.5  # of the steps that the context does not take for copies
 
 
@@ -92,12 +93,17 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
     payoffs[ONE_CELL] = (is_own * head.loudest + 1) / (LOCAL_BETS * SCAN_STEPS)
     if head.cell_view != TRANSITIONS:
         is_newcomer, pace = is_new(slot, table.tallies[owner, number], visitors_from), is_own * habit_pace(slot)
-        payoffs[NEWCOMER] = habit_payoff(slot, NEWCOMERS, is_newcomer, _NEWCOMER_SHARE, pace)
-        payoffs[AGAIN] = stuck_payoff(head, slot, is_newcomer & (cell.last_pair == number), is_own)
+        is_stuck = is_newcomer & (cell.last_pair == number)
+        payoffs[AGAIN] = stuck_payoff(head, slot, is_stuck, is_own)
+        if not (is_stuck and head.pair_before == number):  # a burst of one new symbol is one newcomer
+            payoffs[NEWCOMER] = habit_payoff(slot, NEWCOMERS, is_newcomer, _NEWCOMER_SHARE, pace)
         payoffs[SHARES] = shares_payoff(head.recent[head.replaying], slot, pair.symbol) * (0.5 + 0.5 * payoffs[MILD])
     cell.last_pair = number
-    tempering = single(1 / (1 + slot.habits[REPEATS] + slot.habits[ECHOED]))  # copies make steps depend on each other
+    # Copies make steps depend on each other, echoes most.
+    tempering = 1 / (1 + slot.habits[REPEATS] + 1.5 * slot.habits[ECHOED])
     store(payoffs, 0, tempering * log(loaded(payoffs, 0)))
+    for bet in (FAST, ECHO):  # where phrases come again, they do so in bursts, which these two take for a change
+        payoffs[bet] /= 1 + _BURSTS * slot.habits[ECHOED]
     return odds, flat, escaped, fresh
 
 
