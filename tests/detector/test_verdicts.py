@@ -214,7 +214,6 @@ def test_gradual_drift_gives_a_few_events():
     assert 1 <= len(Detector().update_many(**drift(rng()).columns).events) <= 12
 
 
-@pytest.mark.xfail(reason="a true change that is withdrawn enters the record, and dulls that context and its heirs")
 def test_a_hundred_contexts_are_each_known_again():
     assert np.mean(mark_scd([many_contexts(rng(seed), length=600) for seed in range(2)]).right) >= 0.95
 

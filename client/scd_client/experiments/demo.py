@@ -13,7 +13,7 @@ from scd_client.experiments.console import compile_notice, narrate, say
 from scd_client.experiments.pendulum import reward_a_step
 from scd_client.experiments.runner import plan, play
 
-SEED = 2
+SEED = 0
 
 
 class Part(NamedTuple):

@@ -112,9 +112,8 @@ def predict(fit: Fit, rows: Floats, start: int, found: Predictions) -> None:
         for value in whitened:
             leverage += float(value * value)
         excess = max(0.0, leverage / _FAMILIAR - 1)
-        found.trust[step] = is_known / (
-            (1 + fit.head.exposure * excess) ** 2 + _TILT * excess + (excess / _UNSEEN) ** 4
-        )
+        variance = (1 + fit.head.exposure * excess) ** 2 + _TILT * excess + (excess / _UNSEEN) ** 4
+        found.trust[step] = is_known / variance
         motion = _motion(fit.inputs, values, rows[max(start + step - _LATELY, 0), DATA:], states)
         found.motion[step] = 1 - fit.head.exposure * (1 - motion)
         found.ending[step] = 1 / (1 + math.exp(-predicted[-1]))
