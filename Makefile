@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 VERSIONS ?= requirements.lock
 INSTALL := $(BIN)/python -m pip install --quiet --constraint $(VERSIONS) --editable
 
-.PHONY: demo serve test lint bench lock
+.PHONY: demo serve test lint docs bench lock
 
 demo: $(VENV)/.base
 	$(BIN)/scd demo
@@ -23,13 +23,16 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
 bench: $(VENV)/.bench $(if $(filter sb3,$(or $(ONLY),sb3)),$(VENV)/.sb3)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 lock: $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock" \
-		--extra dev --extra bench --output-file requirements.lock pyproject.toml
+		--extra dev --extra bench --extra docs --output-file requirements.lock pyproject.toml
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -45,7 +48,7 @@ $(VENV)/.sb3: $(VENV)/.dev
 	$(BIN)/python -c "import scd_client.sb3"
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.docs: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python
 	@echo "Installing SCD with its $* extra into $(VENV)"
 	$(INSTALL) ".[$*]"
 	@touch $@

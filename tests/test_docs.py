@@ -3,30 +3,66 @@
 import doctest
 import json
 import re
+import shlex
 import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from scd_client.cli import app
 from tests.programs import require
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NUMBER = r"\d+"  # a count of steps may differ a little between platforms
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.M | re.S)
 
 
+def numbers(text):
+    return [int(number) for number in re.findall(NUMBER, text)]
+
+
 def printed_by(code, folder):
     return subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/tables.md"])
-def test_the_python_example_prints_what_the_page_shows(page, tmp_path):
-    assert printed_by(blocks(page, "python")[0], tmp_path) == blocks(page, "text")[0]
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("python", "tables", "memory", "method-continuous", "method-series")),
+    ],
+)
+def test_the_python_example_prints_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks(page, "python")[0], {})
+    assert capsys.readouterr().out == blocks(page, "text")[0]
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorials/*.md")), ids=lambda page: page.stem)
+def test_a_tutorial_prints_what_it_shows(page, tmp_path, monkeypatch, capsys):
+    if page.stem == "stable-baselines3":
+        pytest.importorskip("stable_baselines3", reason="needs the sb3 extra")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S):
+        if language == "python":
+            exec(block, names)
+        elif language == "sh":
+            program, *arguments = shlex.split(block)
+            assert program == "scd"
+            print(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout, end="")
+        else:
+            printed = capsys.readouterr().out
+            assert re.split(NUMBER, printed) == re.split(NUMBER, block)
+            assert numbers(printed) == pytest.approx(numbers(block), rel=0.05)
+    assert not capsys.readouterr().out
 
 
 def test_the_readme_example_prints_the_same_with_its_remote_detector(server_url, tmp_path):

@@ -143,9 +143,3 @@ def test_the_demo_gets_all_four_verdicts_rightly(tmp_path):
     for part in (grid, pendulum):
         assert re.search(r"rightly: (\d+) of \1\. False alarms: 0", part)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["actions.png", "grid.png", "pendulum.png"]
-
-
-def test_the_manuals_learner_runs():
-    page = (Path(__file__).parents[2] / "docs" / "experiments.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert python(example) == example.rpartition("# ")[2]
