@@ -15,9 +15,8 @@ validation:
   anchors: warn
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  highlightjs: false # it is loaded from another site
 
 markdown_extensions:
   - pymdownx.superfences

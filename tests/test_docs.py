@@ -16,7 +16,8 @@ from scd_client.cli import app
 from tests.programs import require
 
 ROOT = Path(__file__).parent.parent
-NUMBER = r"\d+"  # a count of steps may differ a little between platforms
+NUMBER = r"\d+"  # counts of steps may differ a little between platforms, and context numbers may not
+WITH_OUTPUT = ["python", "tables", "memory", "method-continuous", "method-series"]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
@@ -32,13 +33,7 @@ def printed_by(code, folder):
     return subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        *(f"docs/{name}.md" for name in ("python", "tables", "memory", "method-continuous", "method-series")),
-    ],
-)
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in WITH_OUTPUT)])
 def test_the_python_example_prints_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(blocks(page, "python")[0], {})
@@ -61,7 +56,8 @@ def test_a_tutorial_prints_what_it_shows(page, tmp_path, monkeypatch, capsys):
         else:
             printed = capsys.readouterr().out
             assert re.split(NUMBER, printed) == re.split(NUMBER, block)
-            assert numbers(printed) == pytest.approx(numbers(block), rel=0.05)
+            for number, shown in zip(numbers(printed), numbers(block), strict=True):
+                assert number == pytest.approx(shown, rel=0.05, abs=2 * (shown > 2)), printed
     assert not capsys.readouterr().out
 
 
