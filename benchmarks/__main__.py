@@ -20,6 +20,7 @@ NAMES = [
     "files",
     "pendulum",
     "sb3",
+    "robots",
     "grid",
     "scale",
     "faults",

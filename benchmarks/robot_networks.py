@@ -9,10 +9,11 @@ import torch
 from torch.nn import functional
 
 MEMBERS, HIDDEN = 3, (96, 96, 96)
-MINIBATCH, RATE, DECAY = 128, 5e-3, 0.05
+MINIBATCH, RATE, DECAY = 128, 0.01, 0.1
 AVERAGING = 0.03  # the newest weights' share in those that predict
 REFIT_EVERY = 250  # steps
-MINIBATCHES, MINIBATCHES_IF_YOUNG, YOUNG = 30, 60, 2500
+MINIBATCHES, MINIBATCHES_IF_YOUNG, YOUNG = 60, 120, 2500
+STEPS_PER_MINIBATCH = 8  # at least, in a refit
 CALIBRATION_STEPS = 2000
 CLIP = 4.0  # deviations. Contacts give errors that no Gaussian expects
 
@@ -100,7 +101,7 @@ class ContextModel:
         # Later steps are drawn more often, since that is where a drifting policy has got to.
         picks = torch.from_numpy(self.steps)[(torch.rand(shape) ** 0.7 * count).long().clamp(max=count - 1)]
         weights, averages = list(self.network.parameters()), list(self.average.parameters())
-        for some in picks[: count // 16]:  # few steps would soon be learnt by heart
+        for some in picks[: count // STEPS_PER_MINIBATCH]:  # few steps would soon be learnt by heart
             means, log_deviations = self.network(inputs[some])
             losses = ((outputs[some] - means) * (-log_deviations).exp()) ** 2 / 2 + log_deviations
             self.optimiser.zero_grad()

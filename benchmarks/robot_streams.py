@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+import warnings
 from dataclasses import dataclass, field
 from getpass import getuser
 from pathlib import Path
@@ -14,6 +15,8 @@ from benchmarks.continuous_worlds import NAMES, lay_out
 from benchmarks.discrete_scenarios import Labelled
 
 STAY = 5000  # steps in a context, on average
+
+mujoco.set_mju_user_warning(warnings.warn)  # or it leaves a log in the working directory
 
 
 @dataclass(frozen=True)
