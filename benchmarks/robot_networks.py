@@ -15,6 +15,7 @@ REFIT_EVERY = 250  # steps
 MINIBATCHES, MINIBATCHES_IF_YOUNG, YOUNG = 60, 120, 2500
 STEPS_PER_MINIBATCH = 8  # at least, in a refit
 CALIBRATION_STEPS = 2000
+FAMILIAR = 0.9  # the share of a context's steps on which its members count as agreeing
 CLIP = 4.0  # deviations. Contacts give errors that no Gaussian expects
 
 
@@ -24,6 +25,8 @@ class Surprise(NamedTuple):
     distance: np.ndarray
     """Mahalanobis's, squared, for each output."""
     log_likelihood: np.ndarray
+    is_familiar: np.ndarray
+    """Whether the ensemble's members agree."""
 
 
 class Ensemble(torch.nn.Module):
@@ -63,8 +66,10 @@ class ContextModel:
         self.optimiser = torch.optim.AdamW(
             self.network.parameters(), RATE, betas=(0.9, 0.99), weight_decay=DECAY, fused=True
         )
-        self.steps, self.fresh_errors = np.empty(0, int), np.empty((0, outputs))
+        self.steps, self.fresh = np.empty(0, int), np.empty((0, outputs + 1))
+        """Each step's errors and disagreement, from before it was trained on."""
         self.scales, self.precision = (like.scales, like.precision) if like else (np.ones(outputs), np.eye(outputs))
+        self.most_disagreement = like.most_disagreement if like else np.inf
 
     @property
     def is_young(self):
@@ -72,28 +77,34 @@ class ContextModel:
 
     @torch.no_grad()
     def _errors(self, start, stop):
-        """In the deviations of the one Gaussian that has the ensemble's moments; and those deviations."""
+        """In the deviations of the one Gaussian that has the ensemble's moments; those; and the members' disagreement."""
         means, log_deviations = self.average(self.transitions.inputs[start:stop].expand(MEMBERS, -1, -1))
-        centre = means.mean(dim=0)
-        deviations = ((2 * log_deviations).exp() + (means - centre) ** 2).mean(dim=0).sqrt()
-        return ((self.transitions.outputs[start:stop] - centre) / deviations).numpy(), deviations.numpy()
+        centre, variances = means.mean(dim=0).numpy(), means.numpy().var(axis=0)
+        deviations = np.sqrt((2 * log_deviations).exp().mean(dim=0).numpy() + variances)
+        return (self.transitions.outputs[start:stop].numpy() - centre) / deviations, deviations, variances.sum(axis=1)
 
     def surprise(self, start, stop):
-        errors, deviations = self._errors(start, stop)
+        errors, deviations, disagreements = self._errors(start, stop)
         errors = (errors / self.scales).clip(-CLIP, CLIP)
         pulls = errors @ self.precision
         distance = (pulls * errors).sum(axis=1)
         log_volume = np.log(deviations * self.scales).sum(axis=1) - np.linalg.slogdet(self.precision)[1] / 2
         given_others = (pulls / np.sqrt(self.precision.diagonal())).clip(-CLIP, CLIP)
-        return Surprise(np.hstack([errors, given_others]), distance / errors.shape[1], -distance / 2 - log_volume)
+        return Surprise(
+            np.hstack([errors, given_others]),
+            distance / errors.shape[1],
+            -distance / 2 - log_volume,
+            disagreements <= self.most_disagreement,
+        )
 
     def add(self, start, stop):
         self.steps = np.append(self.steps, np.arange(start, stop))
-        self.fresh_errors = np.vstack([self.fresh_errors, self._errors(start, stop)[0]])
+        errors, _, disagreements = self._errors(start, stop)
+        self.fresh = np.vstack([self.fresh, np.column_stack([errors, disagreements])])
 
     def forget_from(self, step):
         kept = self.steps < step
-        self.steps, self.fresh_errors = self.steps[kept], self.fresh_errors[kept]
+        self.steps, self.fresh = self.steps[kept], self.fresh[kept]
 
     def refit(self):
         count, (inputs, outputs) = len(self.steps), (self.transitions.inputs, self.transitions.outputs)
@@ -111,10 +122,11 @@ class ContextModel:
             with torch.no_grad():
                 for average, weight in zip(averages, weights, strict=True):
                     average.lerp_(weight, AVERAGING)
-        self._calibrate(self.fresh_errors[-min(CALIBRATION_STEPS, count // 3 + 1) :])
+        latest = self.fresh[-min(CALIBRATION_STEPS, count // 3 + 1) :]
+        self._calibrate(latest[:, :-1], latest[:, -1])
 
-    def _calibrate(self, errors):
-        """Take the errors' sizes and correlations from steps that were predicted before they were trained on."""
+    def _calibrate(self, errors, disagreements):
+        self.most_disagreement = np.quantile(disagreements, FAMILIAR)
         self.scales = np.quantile(np.abs(errors), 0.8, axis=0) / 1.2816  # which is a standard normal's
         errors, prior_steps = (errors / self.scales).clip(-CLIP, CLIP), errors.shape[1]
         covariance = (errors.T @ errors + prior_steps * np.eye(errors.shape[1])) / (len(errors) + prior_steps)

@@ -2,11 +2,13 @@
 
 As there, each context has an ensemble of Gaussian networks. CUSUMs add up log likelihood ratios against the active
 context: of each stored one, and of a new one, in which all outputs lie a few deviations from their predictions.
-They wait while a context is young. The ensemble is smaller than theirs, which predicted 5,000 steps no better.
+They wait while a context is young, and skip steps on which its networks disagree. The ensemble is smaller than theirs
+(five of 4 x 200 units), since a context here has an eighth of the steps.
 
 These additions are meant to make it a harder peer:
 - A new context may also move or widen just one output, and starts from the networks of the context before.
-- Errors are calibrated, decorrelated and clipped, and each CUSUM is measured against its own usual peak.
+- Errors are calibrated, decorrelated and clipped, and each CUSUM is measured against its own highest peak.
+- Each CUSUM has a twin that skips no step.
 - The steps since a change move to the right context, and an alarm can be revised for a while at no cost.
 """
 
@@ -22,11 +24,12 @@ from benchmarks.robot_networks import REFIT_EVERY, ContextModel, Transitions
 from benchmarks.robot_streams import cached
 
 DISTANCES = np.array([1.25, 1.5, 2.0, 2.5])  # of a new context, in deviations. MBCD's is 2
-SHIFTS = np.array([-2, -1, -0.5, 0.5, 1, 2])
+SHIFTS = np.array([-4, -2, -1, -0.5, 0.5, 1, 2, 4])
 WIDENING = 2.0
 TOLLS = np.array([0.0, 1.0, 3.0])  # nats a step, lest a stored context win just by being better trained
 MOST_NATS = 10.0  # from one step
-LEAST_PEAK = 12.0  # nats. Even a CUSUM of exact ratios gets about so high in 100,000 steps
+MARGIN = 50.0  # nats over a CUSUM's highest peak, or those that were quiet by luck would set the threshold
+SETTLING = 1000  # steps after a return, in which the networks catch up with the policy
 PROBATION = 250  # steps
 
 
@@ -42,16 +45,24 @@ class Switch(NamedTuple):
     is_revision: bool
 
 
+def _with_twins(ratios, surprise):
+    return np.hstack([ratios * surprise.is_familiar[:, None], ratios])
+
+
 def new_context_ratios(surprise):
     errors, outputs = surprise.errors, surprise.errors.shape[1] // 2
     distant = outputs / 2 * (surprise.distance[:, None] - DISTANCES**2)
+    # A jolt throws all outputs off together, so each is also measured against the step's median error.
+    jolts = np.maximum(1, np.median(np.abs(errors), axis=1, keepdims=True) / 0.6745)  # a standard normal's
+    errors = np.hstack([errors, errors / jolts])
     shifted = [shift * errors - shift**2 / 2 for shift in SHIFTS]
     widened = (1 - WIDENING**-2) * errors**2 / 2 - np.log(WIDENING)
-    return np.hstack([distant.clip(-MOST_NATS, MOST_NATS), *shifted, widened])
+    return _with_twins(np.hstack([distant.clip(-MOST_NATS, MOST_NATS), *shifted, widened]), surprise)
 
 
 def stored_context_ratios(active, stored):
-    return (stored.log_likelihood - active.log_likelihood).clip(-MOST_NATS, MOST_NATS)[:, None] - TOLLS
+    gains = (stored.log_likelihood - active.log_likelihood).clip(-MOST_NATS, MOST_NATS)
+    return _with_twins(gains[:, None] - TOLLS, active)
 
 
 class Cusums:
@@ -95,14 +106,14 @@ def _peaks(stream):
         ratios = {}
         for start in range(first, last, REFIT_EVERY):
             stop = min(start + REFIT_EVERY, last)
-            if not latest.is_young:
+            if not latest.is_young and start >= first + SETTLING:
                 for rival, some in _ratios(models, context, start, stop).items():
                     ratios.setdefault(rival, []).append(some)
             latest.add(start, stop)
             latest.refit()
         highest = {rival: Cusums(first).paths(np.vstack(parts)).max(axis=0) for rival, parts in ratios.items()}
         peaks["new"].append(highest.pop(None))
-        peaks["stored"].append(np.max([0 * TOLLS, *highest.values()], axis=0))
+        peaks["stored"].append(np.max([np.zeros(2 * len(TOLLS)), *highest.values()], axis=0))
     return peaks
 
 
@@ -115,10 +126,11 @@ def tune(streams, false_alarms):
     """The lowest threshold that gives so many false alarms on the streams' unchanged pieces."""
     found = [_remembered(lambda stream=stream: _peaks(stream), stream) for stream in streams]
     peaks = [np.vstack([each[kind] for each in found]) for kind in Tuning._fields]
-    usual = [np.maximum(some.mean(axis=0) + 2 * some.std(axis=0), LEAST_PEAK) for some in peaks]
-    highest = np.sort((np.hstack(peaks) / np.hstack(usual)).max(axis=1))[::-1]
-    threshold = highest[min(false_alarms, len(highest) - 1)]
-    return Tuning(*(threshold * some for some in usual))
+    # Each piece is measured against the peaks of the others, as a fresh one would be.
+    pieces = np.hstack(peaks)
+    excesses = [(own / (np.delete(pieces, piece, 0).max(axis=0) + MARGIN)).max() for piece, own in enumerate(pieces)]
+    threshold = min(sorted(excesses, reverse=True)[: false_alarms + 1])
+    return Tuning(*(threshold * (some.max(axis=0) + MARGIN) for some in peaks))
 
 
 class Peer:
@@ -126,7 +138,7 @@ class Peer:
         self.transitions, self.tuning = _begin(stream), tuning
         self.models, self.active = {0: ContextModel(self.transitions)}, 0
         self.cusums, self.switches = {}, []
-        self.now, self.changed_at, self.refit_at = 0, 0, REFIT_EVERY
+        self.now, self.changed_at, self.refit_at, self.settled_at = 0, 0, REFIT_EVERY, 0
 
     @property
     def is_on_probation(self):
@@ -135,7 +147,7 @@ class Peer:
     def watch(self, stop):
         """Go on to the next refit, or to an alarm before it."""
         start, stop, model = self.now, min(stop, self.refit_at), self.models[self.active]
-        is_armed = not model.is_young or self.is_on_probation
+        is_armed = self.is_on_probation or (not model.is_young and start >= self.settled_at)
         ratios = _ratios(self.models, self.active, start, stop) if is_armed else {}
         self.cusums = {rival: self.cusums.get(rival) or Cusums(start) for rival in ratios}
         paths = {rival: self.cusums[rival].paths(some) for rival, some in ratios.items()}
@@ -168,7 +180,7 @@ class Peer:
             self.cusums = {}
         self.models[context].add(self.changed_at, self.now)
         self.switches.append(Switch(self.now - 1, context, is_revision))
-        self.active, self.refit_at = context, self.now + PROBATION
+        self.active, self.refit_at, self.settled_at = context, self.now + PROBATION, self.now + SETTLING
 
 
 def switches(stream, tuning):
