@@ -77,7 +77,7 @@ class ContextModel:
 
     @torch.no_grad()
     def _errors(self, start, stop):
-        """In the deviations of the one Gaussian that has the ensemble's moments; those; and the members' disagreement."""
+        """Errors over deviations, and deviations, by the Gaussian with the ensemble's moments; and its disagreement."""
         means, log_deviations = self.average(self.transitions.inputs[start:stop].expand(MEMBERS, -1, -1))
         centre, variances = means.mean(dim=0).numpy(), means.numpy().var(axis=0)
         deviations = np.sqrt((2 * log_deviations).exp().mean(dim=0).numpy() + variances)

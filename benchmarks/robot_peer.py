@@ -2,7 +2,7 @@
 
 As there, each context has an ensemble of Gaussian networks. CUSUMs add up log likelihood ratios against the active
 context: of each stored one, and of a new one, in which all outputs lie a few deviations from their predictions.
-They wait while a context is young, and skip steps on which its networks disagree. The ensemble is smaller than theirs
+They wait for a while after a switch, and skip steps on which its networks disagree. The ensemble is smaller than theirs
 (five of 4 x 200 units), since a context here has an eighth of the steps.
 
 These additions are meant to make it a harder peer:
@@ -20,7 +20,7 @@ import numpy as np
 import torch
 
 from benchmarks import robot_networks
-from benchmarks.robot_networks import REFIT_EVERY, ContextModel, Transitions
+from benchmarks.robot_networks import REFIT_EVERY, YOUNG, ContextModel, Transitions
 from benchmarks.robot_streams import cached
 
 DISTANCES = np.array([1.25, 1.5, 2.0, 2.5])  # of a new context, in deviations. MBCD's is 2
@@ -29,7 +29,8 @@ WIDENING = 2.0
 TOLLS = np.array([0.0, 1.0, 3.0])  # nats a step, lest a stored context win just by being better trained
 MOST_NATS = 10.0  # from one step
 MARGIN = 50.0  # nats over a CUSUM's highest peak, or those that were quiet by luck would set the threshold
-SETTLING = 1000  # steps after a return, in which the networks catch up with the policy
+SETTLING = 1000  # steps after a switch, in which the networks catch up
+YOUNG_WORTH = 0.5  # of the evidence against a context that is still young
 PROBATION = 250  # steps
 
 
@@ -88,14 +89,14 @@ def _begin(stream):
 
 
 def _ratios(models, active, start, stop):
-    """For each stored context but the active one; and under None for a new one, if the active one is of age."""
+    """For each stored context but the active one; and under None for a new one."""
     here = models[active].surprise(start, stop)
     ratios = {
         context: stored_context_ratios(here, model.surprise(start, stop))
         for context, model in models.items()
         if context != active and not model.is_young
     }
-    return ratios if models[active].is_young else ratios | {None: new_context_ratios(here)}
+    return ratios | {None: new_context_ratios(here) * (YOUNG_WORTH if models[active].is_young else 1)}
 
 
 def _peaks(stream):
@@ -106,7 +107,7 @@ def _peaks(stream):
         ratios = {}
         for start in range(first, last, REFIT_EVERY):
             stop = min(start + REFIT_EVERY, last)
-            if not latest.is_young and start >= first + SETTLING:
+            if start >= max(YOUNG, first + SETTLING):
                 for rival, some in _ratios(models, context, start, stop).items():
                     ratios.setdefault(rival, []).append(some)
             latest.add(start, stop)
@@ -123,14 +124,16 @@ def _remembered(compute, stream, *key):
 
 
 def tune(streams, false_alarms):
-    """The lowest threshold that gives so many false alarms on the streams' unchanged pieces."""
+    """The lowest threshold that gives so many false alarms on the streams' unchanged pieces.
+
+    The same pieces give each CUSUM its unit, so fresh streams give more. That is kind to the peer: a threshold that
+    held on pieces left out was so high that it missed the cheetah's reversed motors.
+    """
     found = [_remembered(lambda stream=stream: _peaks(stream), stream) for stream in streams]
     peaks = [np.vstack([each[kind] for each in found]) for kind in Tuning._fields]
-    # Each piece is measured against the peaks of the others, as a fresh one would be.
-    pieces = np.hstack(peaks)
-    excesses = [(own / (np.delete(pieces, piece, 0).max(axis=0) + MARGIN)).max() for piece, own in enumerate(pieces)]
-    threshold = min(sorted(excesses, reverse=True)[: false_alarms + 1])
-    return Tuning(*(threshold * (some.max(axis=0) + MARGIN) for some in peaks))
+    units = [some.max(axis=0) + MARGIN for some in peaks]
+    highest = np.sort((np.hstack(peaks) / np.hstack(units)).max(axis=1))[::-1]
+    return Tuning(*(highest[: false_alarms + 1].min() * some for some in units))
 
 
 class Peer:
@@ -138,7 +141,7 @@ class Peer:
         self.transitions, self.tuning = _begin(stream), tuning
         self.models, self.active = {0: ContextModel(self.transitions)}, 0
         self.cusums, self.switches = {}, []
-        self.now, self.changed_at, self.refit_at, self.settled_at = 0, 0, REFIT_EVERY, 0
+        self.now, self.changed_at, self.refit_at, self.settled_at = 0, 0, REFIT_EVERY, YOUNG
 
     @property
     def is_on_probation(self):
@@ -147,8 +150,10 @@ class Peer:
     def watch(self, stop):
         """Go on to the next refit, or to an alarm before it."""
         start, stop, model = self.now, min(stop, self.refit_at), self.models[self.active]
-        is_armed = self.is_on_probation or (not model.is_young and start >= self.settled_at)
+        is_armed = self.is_on_probation or start >= self.settled_at
         ratios = _ratios(self.models, self.active, start, stop) if is_armed else {}
+        if self.is_on_probation and model.is_young:
+            del ratios[None]  # it is still a copy of the networks that were just given up
         self.cusums = {rival: self.cusums.get(rival) or Cusums(start) for rival in ratios}
         paths = {rival: self.cusums[rival].paths(some) for rival, some in ratios.items()}
         shares = {
@@ -173,9 +178,8 @@ class Peer:
         left.forget_from(self.changed_at)
         if context is None:
             context = len(self.models)
-            self.models[context] = ContextModel(self.transitions, left)
             # Until its first refit it is a copy, so the other CUSUMs hold, and may yet show this to be a return.
-            self.cusums.pop(None)
+            self.models[context] = ContextModel(self.transitions, left)
         else:
             self.cusums = {}
         self.models[context].add(self.changed_at, self.now)
