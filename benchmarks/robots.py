@@ -7,6 +7,8 @@ import argparse
 import math
 import sys
 
+import numpy as np
+
 try:
     from benchmarks import robot_peer
     from benchmarks.robot_speed import speed
@@ -47,8 +49,12 @@ def tuned_peer(robot, policy, ours):
     return robot_peer.tune(streams, math.ceil(rate * sum(map(len, streams))))
 
 
+def figures(marks):
+    return f"{marks.wrong_share:10.2%}{np.mean(marks.waits):7.0f}{np.median(marks.waits):7.0f}{marks.false_alarms:6}"
+
+
 def compare(robots, seeds):
-    print(f"{'':32} | SCD wrong  delay false | peer wrong  delay false | wrong, SCD over peer (target {TARGET})")
+    print(f"{'':32} |  SCD wrong  delay median false | peer wrong  delay median false | ratio (target {TARGET})")
     for robot in robots:
         for label, policy in POLICIES.items():
             streams = [recorded(robot, policy, seed) for seed in seeds]
@@ -56,8 +62,7 @@ def compare(robots, seeds):
             theirs = mark_peer(streams, tuned_peer(robot, policy, ours))
             print(
                 f"{f'{robot.env_id}, {label}':24}{ours.steps:8,}"
-                f" | {ours.wrong_share:9.2%}{ours.delay:7.0f}{ours.false_alarms:6}"
-                f" | {theirs.wrong_share:10.2%}{theirs.delay:7.0f}{theirs.false_alarms:6}"
+                f" | {figures(ours)} | {figures(theirs)}"
                 f" | {ours.wrong_steps / theirs.wrong_steps:5.2f}",
                 flush=True,
             )
