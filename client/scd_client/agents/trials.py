@@ -76,7 +76,7 @@ class Trials:
                 self._end_own(attempt, pace, finished=step.terminated)
         elif not self._is_under_way or pace.has_failed(attempt):
             self._end_trial(attempt, attempt.trial, context, finished=step.terminated)
-        return attempt.trial
+        return context if self._steps == 1 else attempt.trial  # the first tells the detector that this is a learner
 
     def hear(self, report: Report) -> None:
         self._is_armed = report.armed

@@ -99,8 +99,7 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
             payoffs[NEWCOMER] = habit_payoff(slot, NEWCOMERS, is_newcomer, _NEWCOMER_SHARE, pace)
         payoffs[SHARES] = shares_payoff(head.recent[head.replaying], slot, pair.symbol) * (0.5 + 0.5 * payoffs[MILD])
     cell.last_pair = number
-    # Copies make steps depend on each other, echoes most.
-    tempering = 1 / (1 + slot.habits[REPEATS] + 1.5 * slot.habits[ECHOED])
+    tempering = 1 / (1 + slot.habits[REPEATS] + slot.habits[ECHOED])  # copies make steps depend on each other
     store(payoffs, 0, tempering * log(loaded(payoffs, 0)))
     for bet in (FAST, ECHO):  # where phrases come again, they do so in bursts, which these two take for a change
         payoffs[bet] /= 1 + _BURSTS * slot.habits[ECHOED]
