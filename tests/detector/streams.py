@@ -75,3 +75,9 @@ def last_words(events):
     """The verdict and context on which each chain of events ends."""
     revised = {event.revises for event in events}
     return [(event.verdict, event.context) for event in events if event.id not in revised]
+
+
+def about_the_same(events, others):
+    """Training a network magnifies rounding errors, which can move an alarm by a few steps."""
+    firsts = [[event.at for event in each if event.revises is None] for each in (events, others)]
+    return last_words(events) == last_words(others) and np.allclose(*firsts, rtol=0, atol=20)

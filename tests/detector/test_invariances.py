@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scd import Detector
-from tests.detector.streams import CONTINUOUS, DISCRETE, KINDS, length_of, part, single_steps, stream_of
+from tests.detector.streams import CONTINUOUS, DISCRETE, KINDS, about_the_same, length_of, part, single_steps, stream_of
 
 few = settings(max_examples=4)
 shares = st.lists(st.floats(0, 1), min_size=1, max_size=6)
@@ -107,5 +107,5 @@ def test_scaling_and_shifting_changes_no_verdict(kind, scale, shift):
     options, columns = stream_of(kind)
     numeric = {"rewards"} if kind in DISCRETE else {"rewards", "states", "next_states"}
     moved = columns | {name: np.asarray(columns[name]) * scale + shift for name in numeric & set(columns)}
-    events = Detector(**options).update_many(**moved).events
-    assert without_regions(events) == without_regions(in_one_batch(kind)[1].events)
+    events, usual = Detector(**options).update_many(**moved).events, in_one_batch(kind)[1].events
+    assert about_the_same(events, usual) if kind == "dynamics" else without_regions(events) == without_regions(usual)

@@ -51,7 +51,10 @@ def solved(
         targets[:, :-1],
     )
     gram = (doubles := features.astype(float)).T @ doubles
-    gram += np.diag(4e-6 * gram.diagonal() + 1e-6 * len(features) + ridge * len(gram) / len(features))
+    ridges = np.full(len(gram), ridge * len(gram) / len(features))
+    # Under a fixed policy the inputs never vary in some direction, and a step that way must stand out.
+    ridges[: inputs.shape[1]] *= min(1.0, 4 * inputs.shape[1] / len(features))
+    gram += np.diag(4e-6 * gram.diagonal() + 1e-6 * len(features) + ridges)
     root = np.linalg.inv(np.linalg.cholesky(gram)).astype(np.float32)
     whitened, predicted = features @ root.T, features @ head
     errors = targets - predicted[:, :outputs]

@@ -34,10 +34,16 @@ def habit_payoff(slot: Any, habit: int, happened: bool, share: float, pace: floa
 
 
 @inlined
+def stuck_ends(slot: Any) -> float:
+    """The chance that a step ends a stuck run. Only runs that have ended say how long they usually last."""
+    return float((slot.stuck_runs + 1) / (slot.stuck_steps + 2))
+
+
+@inlined
 def stuck_payoff(head: Any, slot: Any, is_stuck: bool, is_own: bool) -> float:
-    """For a bet that a sequence that is stuck stays so. Only runs that have ended say how long they usually last."""
+    """For a bet that a sequence that is stuck stays so."""
     run, head.stuck_run = head.stuck_run, (head.stuck_run + 1) * is_stuck
-    ends = (slot.stuck_runs + 1) / (slot.stuck_steps + 2)
+    ends = stuck_ends(slot)
     if is_own and run and not is_stuck:
         slot.stuck_runs, slot.stuck_steps = slot.stuck_runs + 1, slot.stuck_steps + run
     return float(1.0 if not run else (1 - _UNSTUCK) / (1 - ends) if is_stuck else _UNSTUCK / ends)
