@@ -18,7 +18,6 @@ from scd.models.tables.habits import (
     learn_copies,
     repeat_excess,
     shares_payoff,
-    stuck_ends,
     stuck_payoff,
 )
 from scd.models.tables.keys import TRANSITIONS
@@ -94,11 +93,8 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
     payoffs[ONE_CELL] = (is_own * head.loudest + 1) / (LOCAL_BETS * SCAN_STEPS)
     if head.cell_view != TRANSITIONS:
         is_newcomer, pace = is_new(slot, table.tallies[owner, number], visitors_from), is_own * habit_pace(slot)
-        is_stuck = is_newcomer & (cell.last_pair == number)
-        payoffs[AGAIN] = stuck_payoff(head, slot, is_stuck, is_own)
-        # Where new symbols come in bursts, a burst counts as about one.
-        worth = min(1.0, 2 * stuck_ends(slot)) ** 2 if is_stuck and head.pair_before == number else 1.0
-        payoffs[NEWCOMER] = 1 + worth * (habit_payoff(slot, NEWCOMERS, is_newcomer, _NEWCOMER_SHARE, pace * worth) - 1)
+        payoffs[NEWCOMER] = habit_payoff(slot, NEWCOMERS, is_newcomer, _NEWCOMER_SHARE, pace)
+        payoffs[AGAIN] = stuck_payoff(head, slot, is_newcomer & (cell.last_pair == number), is_own)
         payoffs[SHARES] = shares_payoff(head.recent[head.replaying], slot, pair.symbol) * (0.5 + 0.5 * payoffs[MILD])
     cell.last_pair = number
     tempering = 1 / (1 + slot.habits[REPEATS] + slot.habits[ECHOED])  # copies make steps depend on each other

@@ -15,6 +15,7 @@ _COPY_PRIOR = 60.0  # the information that a share of copies starts with: more i
 _COPY_DAMPING, _MOST_INFORMATION = 0.25, 25.0  # so that one copy of a rare outcome does not settle the share
 _SHARES_GROWTH = 1 + 1 / 110  # one over the steps for which a symbol is recent
 _SHARES_STAKE = 0.7  # the rest stays on the usual shares
+_BURSTS = 2.0  # times its usual share, which a habit often reaches for a while
 _UNSTUCK = 0.005  # the chance that this bet gives to the end of a run
 _HEAVIEST, _LIGHTER = 1e100, 1e-90
 
@@ -28,22 +29,16 @@ def habit_pace(slot: Any) -> float:
 @inlined
 def habit_payoff(slot: Any, habit: int, happened: bool, share: float, pace: float) -> float:
     """For a bet that something happens in this share of the steps, more often than is the context's habit."""
-    usual = min(slot.habits[habit] + 1 / (slot.age + 2), share)
+    usual = min(_BURSTS * slot.habits[habit] + 1 / (slot.age + 2), share)
     slot.habits[habit] += (happened - slot.habits[habit]) * pace
     return float((share if happened else 1 - share) / (usual if happened else 1 - usual))
 
 
 @inlined
-def stuck_ends(slot: Any) -> float:
-    """The chance that a step ends a stuck run. Only runs that have ended say how long they usually last."""
-    return float((slot.stuck_runs + 1) / (slot.stuck_steps + 2))
-
-
-@inlined
 def stuck_payoff(head: Any, slot: Any, is_stuck: bool, is_own: bool) -> float:
-    """For a bet that a sequence that is stuck stays so."""
+    """For a bet that a sequence that is stuck stays so. Only runs that have ended say how long they usually last."""
     run, head.stuck_run = head.stuck_run, (head.stuck_run + 1) * is_stuck
-    ends = stuck_ends(slot)
+    ends = (slot.stuck_runs + 1) / (slot.stuck_steps + 2)
     if is_own and run and not is_stuck:
         slot.stuck_runs, slot.stuck_steps = slot.stuck_runs + 1, slot.stuck_steps + run
     return float(1.0 if not run else (1 - _UNSTUCK) / (1 - ends) if is_stuck else _UNSTUCK / ends)
