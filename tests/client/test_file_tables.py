@@ -68,6 +68,7 @@ def test_what_is_left_out_is_named(read, name, cells, why):
         ("status", ["200", "404"] * (ROWS // 2)),
         ("EventId", [str(step % 50) for step in STEPS]),
         ("setpoint", [50] * 200 + [55] * 200),
+        ("t", np.random.default_rng(0).exponential(size=ROWS).tolist()),
         ("loss", (1 / (1 + STEPS)).tolist()),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -75,6 +76,24 @@ def test_what_is_left_out_is_named(read, name, cells, why):
 def test_the_rest_is_watched(read, name, cells):
     expected = [list(row) for row in zip(PLANT["pressure"], PLANT["flow"], cells, strict=True)]
     assert read(PLANT | {name: cells}).detector.columns() == {"states": expected}
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "values"),
+    [
+        ("status", ["200", "200.0", "404.0", "404"], ["200", "200", "404", "404"]),
+        ("sales", ["$1,200.50", "($155.25)"], [1200.5, -155.25]),
+    ],
+)
+def test_cells_are_read_as_their_writers_meant_them(read, name, cells, values):
+    rows = read(PLANT | {name: cells * (ROWS // len(cells))}).detector.columns()["states"]
+    assert [row[-1] for row in rows[: len(cells)]] == values
+
+
+def test_a_few_whole_numbers_with_times_are_measurements(read):
+    degrees = (20 + STEPS * 7 % 3).tolist()
+    assert read({"time": PLANT["time"], "degrees": degrees}).plan.is_table
+    assert not read({"time": PLANT["time"], "mode": degrees}).plan.is_table
 
 
 def test_a_key_first_written_late_is_watched(tmp_path, monkeypatch):

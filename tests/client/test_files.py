@@ -244,7 +244,7 @@ def test_binary_formats(read, tmp_path):
     [
         ("a.csv", CLEAN.replace("-1.5", "about 1"), "row 2, column reward: 'about 1' is not a number"),
         ("a.csv", CLEAN.replace("-1.5", "NaN"), "row 2, column reward"),
-        ("a.csv", CLEAN.replace("-1.5", "(1.5)"), "row 2, column reward: '(1.5)' is not a number"),
+        ("a.csv", CLEAN.replace("-1.5", "(15)"), "row 2, column reward: '(15)' is not a number"),
         ("a.csv", "Title\n\n" + CLEAN.replace("right", ""), "row 5, column action: is empty"),
         ("a.csv", CLEAN.replace("01,2", "01,#REF!"), "row 3, column state: '#REF!'"),
         ("a.csv", CLEAN.replace("true", "maybe"), "row 3, column terminated"),

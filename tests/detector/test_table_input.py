@@ -144,3 +144,9 @@ def test_an_index_of_times_is_the_times_unless_others_are_given(zone, offset):
     for states in series, series.to_frame("level"):
         assert Detector().update_many(states=states).events[-1].changed_time == f"2026-03-02T05:00:00{offset}"
     assert Detector().update_many(states=series, times=range(600)).events[-1].changed_time.startswith("1970")
+
+
+def test_numbered_categories_are_text():
+    frame = pd.DataFrame({"status": [200] * 300 + [503, None] * 9 + [503] * 50}, dtype="category")
+    (detector := Detector()).update_many(states=frame)
+    assert detector.layout.texts == ("status",)

@@ -49,7 +49,9 @@ def make_plan(
     roles = _named_roles(columns, chosen, reasons)
     if roles.keys().isdisjoint(VALUES):
         flags = {place for places in roles.values() for place in places}
-        roles |= _guess(columns, {p: why for p, why in reasons.items() if p not in flags}, kind, goes_on)
+        roles |= _guess(
+            columns, {p: why for p, why in reasons.items() if p not in flags}, kind, goes_on, "times" in picked
+        )
     watched = {place: columns[place] for role in VALUES for place in roles.get(role, [])}
     if "actions" in roles:
         kind = kind or ("continuous" if any(column.has_fraction for column in watched.values()) else "discrete")
@@ -93,7 +95,9 @@ def _named_roles(columns: Sequence[Profile], chosen: Roles, reasons: Mapping[int
     return roles
 
 
-def _guess(columns: Sequence[Profile], reasons: Mapping[int, str | None], kind: Kind | None, goes_on: bool) -> Roles:
+def _guess(
+    columns: Sequence[Profile], reasons: Mapping[int, str | None], kind: Kind | None, goes_on: bool, is_timed: bool
+) -> Roles:
     """Every column that is not left out: as a table, or as symbols if it is one column of them."""
     useful = [place for place, why in reasons.items() if why is None]
     idle = [place for place, why in reasons.items() if why == "constant" or (why == "empty" and columns[place].name)]
@@ -102,8 +106,10 @@ def _guess(columns: Sequence[Profile], reasons: Mapping[int, str | None], kind: 
         listing = names.listing([column.name for column in columns])
         raise ScdError(f"has only counters, ids, times and free text; choose with --actions or --states ({listing})")
     first = columns[places[0]]
-    # A bare list of whole numbers is symbols however many there are. A named column of many is a measurement.
-    is_whole = first.is_few_whole_numbers or not (first.name or first.is_float or first.has_fraction)
+    # A bare list of whole numbers is symbols however many there are. A named column of many is a measurement,
+    # as are numbers that were read at given times.
+    is_bare = not (first.name or first.is_float or first.has_fraction)
+    is_whole = not is_timed and (first.is_few_whole_numbers or is_bare)
     is_symbols = kind == "discrete" or (not kind and (first.holds_text or (is_whole and first.filled == first.rows)))
     if len(places) == 1 and is_symbols and names.role_of(first.name) != "states":
         return {"actions": places}

@@ -80,7 +80,9 @@ class Profile:
     def why_left_out(self, is_reversed: bool) -> str | None:
         rises, falls = (self.falls, self.rises) if is_reversed else (self.rises, self.falls)
         resets = 0 if self.has_fraction or self.holds_text else rises // _RISES_PER_RESET
-        if names.is_position(self.name):
+        # A column named `time` may hold how long each request took.
+        is_measured = len(self.values) > _FEW and 4 * min(rises, falls) > 3 * max(rises, falls)
+        if names.is_position(self.name) and not is_measured:
             return "a step or time"
         if rises >= max(3, min(_COUNTER_RISES, self.rows - 1)) and falls <= resets:
             return "a counter"

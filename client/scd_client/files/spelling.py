@@ -15,12 +15,13 @@ _NUMBER = {
     for mark, gap in _GROUPING.items()
 }
 _CURRENCY = re.compile(r"\s?[$€£¥]\s?")
+_ACCOUNTANTS_MINUS = re.compile(r"^\(([\d,]*\.\d+)\)$")
 
 is_missing = re.compile(MISSING).match
 """Whether a cell is empty, or holds what programs write in place of a number."""
 is_figure = re.compile(r"[-+\u2212(\[$€£¥ ]*[.,]?\d|-?inf\Z").match
 """Whether a cell starts as numbers, dates and vectors do, and names do not."""
-_is_vector = re.compile(r"\[.+\]|\((?!\d+\)|[\d,]*\.\d*\)).+\)", re.DOTALL).fullmatch  # (1.5) is an accountant's -1.5
+_is_vector = re.compile(r"\[.+\]|\((?!\d+\)|[\d,]*\.\d*\)).+\)", re.DOTALL).fullmatch  # one number in brackets is none
 
 
 def clean(text: str) -> str:
@@ -59,7 +60,7 @@ def _vector(text: str) -> tuple[int | float, ...] | None:
 
 
 def _number(text: str, mark: str) -> int | float | None:
-    text = _CURRENCY.sub("", text, 1).replace("\u2212", "-")
+    text = _ACCOUNTANTS_MINUS.sub(r"-\1", _CURRENCY.sub("", text, 1)).replace("\u2212", "-")
     text = f"{text[:-1].rstrip()}e-2" if text.endswith("%") else text
     if len(text) > 300 or not _NUMBER[mark].fullmatch(text):
         return None

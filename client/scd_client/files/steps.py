@@ -59,7 +59,9 @@ def _channels(column: Column, is_text: bool) -> list[tuple[str, NDArray[Any], Co
 
 
 def _category(text: str) -> str | None:
-    """Spreadsheets write TRUE, and Python True."""
+    """Spreadsheets write TRUE, and Python True. pandas writes 404.0 where a column has gaps."""
+    if text.removesuffix(".0").isdigit():
+        return text.removesuffix(".0")
     return text.lower() if text.lower() in TRUTHS.values() else text or None
 
 

@@ -82,11 +82,11 @@ def _event_cells(event: Event, watch: Watch) -> list[str]:
 
 
 def _time_words(time: str | None) -> tuple[str, str, str]:
-    """Day, clock and zone, without the day that clock times are given, or the midnight that dates are."""
+    """Day, clock and zone, without what was filled in: the year of a system log, a clock's day, a date's midnight."""
     if time is None:
         return "", "", ""
     moment = datetime.fromisoformat(time)
-    day = "" if moment.year == 1970 and moment.month == 1 else moment.date().isoformat()
+    day = "" if moment.year == 1970 and moment.month == 1 else moment.date().isoformat().replace("1970-", "")
     clock = f"{moment:%H:%M:%S.%f}".rstrip("0").removesuffix(".").removesuffix(":00")
     return day, "" if day and clock == "00:00" else clock, moment.tzname() or ""
 

@@ -48,7 +48,7 @@ def named_columns(states: Any) -> Mapping[Any, Any] | None:
         names = [f"state[{key}]" if is_unnamed else str(key) for key in keys]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InvalidInput(f"has two columns named {describe(repeated[0])}", "states")
-        return {name: states[key] for name, key in zip(names, keys, strict=True)}
+        return {name: _categories_as_text(states[key]) for name, key in zip(names, keys, strict=True)}
     if not (isinstance(states, list | tuple) and states and _is_named_step(states[0])):
         return None
     seen: dict[Any, None] = {}
@@ -79,6 +79,12 @@ def table_of(columns: Mapping[Any, Any]) -> Table:
         if cells.dtype == object:
             texts[name] = cells
     return Table(tuple(entries), numbers.T, texts)
+
+
+def _categories_as_text(column: Any) -> Any:
+    """Numbers in a pandas column of categories, such as HTTP statuses, name things and measure nothing."""
+    is_coded = str(getattr(column, "dtype", "")) == "category" and column.cat.categories.dtype.kind in "iuf"
+    return column.cat.rename_categories(lambda code: str(code).removesuffix(".0")) if is_coded else column
 
 
 def _check_count(columns: int) -> None:
