@@ -141,6 +141,14 @@ def test_an_unchanging_column_is_quiet(column):
     assert sum(event.at >= 2000 for events in runs for event in alarms(events)) <= 3  # 0.4 are promised
 
 
+def test_the_end_of_a_brief_outage_is_found_among_gaps():
+    returns = 0
+    for rng in generators(20):
+        rows = noise(np.repeat([0, -30, np.nan, 0], [500, 7, 2, 100]))(rng, 609)
+        returns += [event.context for event in final(Detector().update_many(states=rows).events)] == [1, 0]
+    assert returns >= 13
+
+
 def test_a_slow_column_shows_a_step_among_quick_ones():
     for rng in generators(3):
         slow = np.where(np.arange(4000) % 20, np.nan, noise(np.repeat([0, 6], 2000))(rng, 4000))

@@ -51,7 +51,7 @@ CHANNEL = record(
 )
 
 _TINY = 1e-300
-_FEWEST = 8  # readings of a channel with gaps
+_FEWEST = 8  # readings of a channel that has more gaps than readings
 _YOUNG = 150  # steps
 _SMOOTHEST = 0.92  # correlation of neighbouring readings. Higher would leave a smooth young context blind
 
@@ -100,7 +100,7 @@ CLIP = 3.0
 def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: Integers) -> Records:
     """`values` has a row for each channel. The more surely one `drifts`, the closer its baseline follows it."""
     channels, ranks = np.zeros(len(values), CHANNEL), Ranks.of(values)
-    channels["sort"] = np.where(ranks.counts >= min(_FEWEST, len(steps)), NUMBERS, UNKNOWN)
+    channels["sort"] = np.where(ranks.counts >= min(_FEWEST, len(steps) // 2 + 1), NUMBERS, UNKNOWN)
     order = np.argsort(values == values, axis=1, kind="stable")  # the gaps first
     values, unbroken = np.take_along_axis(values, order, axis=1), _unbroken(steps, order)
     median, (low, high) = ranks.quantile(0.5), ranks.range()

@@ -98,7 +98,8 @@ class SeriesModel(FittedModel[Predictor]):
         distances = self._numbers(fit.calendar, tail) - line
         beyond = np.maximum(distances - channels["high"], channels["low"] - distances) > _STARK * channels["margin"]
         has_range = (channels["sort"] == NUMBERS) & (channels["averaged"] == 0)
-        return int((beyond & has_range)[::-1].cumprod(axis=0).sum(axis=0).max())
+        in_run = (beyond | np.isnan(distances))[::-1].cumprod(axis=0)  # which a gap does not end
+        return int((in_run * (beyond & has_range)[::-1] * np.arange(1, len(tail) + 1)[:, None]).max(initial=0))
 
     def create(self, context: int, like: int, inherited: Difference | None) -> None:
         super().create(context, like, inherited)
