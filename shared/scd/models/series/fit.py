@@ -68,6 +68,7 @@ _BY_CHANCE = 2.5  # and what noise keeps besides, times a block's length
 _FEWEST_SWINGS = 12  # independent readings in a channel that stays put: about where a unit root is rejected
 _CYCLING = 0.1  # of the variance. Blocks that keep less hold whole cycles, however smooth these are
 _SURE = 2.3  # standard errors of a correlation
+_NOISY = 4.0  # steps that count as one. A smoother channel's local level may be the turn of a slow cycle
 _LOCAL = BASELINES[1][0]  # readings whose mean is a local level
 _FEWEST_FORECASTS = 6 * _LOCAL  # by which it is judged. With fewer, a step that has not shown yet would pass for one
 
@@ -176,7 +177,8 @@ def _detrend(
     left = centred - slope[:, None] * centred_times
     variance = mean(left * left) + _TINY
     channels["memory"], wanders = _persistence(left, variance, counts)
-    wanders = wanders | drifts | _has_local_level(left / np.sqrt(variance)[:, None], unbroken)
+    is_noisy = channels["smoothness"] < _NOISY
+    wanders = wanders | drifts | (is_noisy & _has_local_level(centred, left, variance, unbroken))
 
     # A young context has to act on a slope sooner, since it looks further ahead for its age.
     per_error = np.sqrt(counts * span / channels["memory"]) / np.sqrt(variance)
@@ -204,18 +206,19 @@ def _persistence(centred: Floats, variance: Floats, counts: Floats) -> tuple[Flo
     return memory, is_slow & (alike * alike * counts > _SURE**2)
 
 
-def _has_local_level(centred: Floats, unbroken: Integers) -> NDArray[np.bool_]:
-    """Whether the mean of the latest readings predicts the next better than an autoregression about the line does.
+def _has_local_level(centred: Floats, left: Floats, variance: Floats, unbroken: Integers) -> NDArray[np.bool_]:
+    """Whether the mean of the latest readings predicts better than an autoregression of what a line has `left`.
 
     Noise can hide a wandering level from `_persistence`, which goes by its share of the variance.
     """
+    centred, left = np.array([centred, left]) / np.sqrt(variance)[:, None]
     totals = np.pad(np.where(centred == centred, centred, 0).cumsum(axis=1), [(0, 0), (1, 0)])[:, :-1]
     errors = centred - (totals - lagged(totals, _LOCAL, unbroken)) / _LOCAL
     forecasts = np.count_nonzero(is_forecast := errors == errors, axis=1)
     local = mean(errors**2) * (1 - ORDER / np.maximum(forecasts, 1))  # for the weights that the other has fitted
-    found = (forecasts >= _FEWEST_FORECASTS) & (local < mean(centred**2))
+    found = (forecasts >= _FEWEST_FORECASTS) & (local < 1)
     if found.any():
-        innovations = _autoregress(centred[found], unbroken[found], np.zeros(found.sum(), CHANNEL))
+        innovations = _autoregress(left[found], unbroken[found], np.zeros(found.sum(), CHANNEL))
         found[found] = local[found] < mean(np.where(is_forecast[found], innovations, np.nan) ** 2)
     return np.asarray(found)
 
