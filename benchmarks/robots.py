@@ -21,7 +21,6 @@ from scd import Detector
 
 TARGET = 0.5  # of the peer's steps on the wrong context
 TUNING_SEEDS = range(3)
-POLICIES = {"random": random_actions, "gait": drifting_gait}
 
 
 def mark_scd(streams):
@@ -53,15 +52,15 @@ def figures(marks):
     return f"{marks.wrong_share:10.2%}{np.mean(marks.waits):7.0f}{np.median(marks.waits):7.0f}{marks.false_alarms:6}"
 
 
-def compare(robots, seeds):
-    print(f"{'':32} |  SCD wrong  delay median false | peer wrong  delay median false | ratio (target {TARGET})")
+def compare(robots, policies, seeds):
+    print(f"{'':40} |  SCD wrong  delay median false | peer wrong  delay median false | ratio (target {TARGET})")
     for robot in robots:
-        for label, policy in POLICIES.items():
+        for policy in policies:
             streams = [recorded(robot, policy, seed) for seed in seeds]
             ours = mark_scd(streams)
             theirs = mark_peer(streams, tuned_peer(robot, policy, ours))
             print(
-                f"{f'{robot.env_id}, {label}':24}{ours.steps:8,}"
+                f"{f'{robot.env_id}, {policy.__name__}':32}{ours.steps:8,}"
                 f" | {figures(ours)} | {figures(theirs)}"
                 f" | {ours.wrong_steps / theirs.wrong_steps:5.2f}",
                 flush=True,
@@ -69,11 +68,11 @@ def compare(robots, seeds):
 
 
 def comparison(seeds):
-    compare([CHEETAH, HOPPER], seeds)
+    compare([CHEETAH, HOPPER], [random_actions, drifting_gait], seeds)
 
 
 def unseen(seeds):
-    compare([ANT], seeds)
+    compare([ANT], [drifting_gait], seeds)
 
 
 PARTS = {part.__name__: part for part in (comparison, speed, unseen)}
