@@ -121,6 +121,12 @@ def test_each_kind_of_change_is_found(name):
     assert events[-1].context == 1
 
 
+def test_a_constant_that_leaps_is_learned_at_once():
+    detector = Detector(kind="continuous")
+    detector.update_many(**scattered(CHANGES["another constant reward"]))
+    assert max(detector.scores().scores[-20:]) < 0.8
+
+
 def another_policy(rng, states, _):
     actions = np.where(AFTER, states @ [0.3, -0.2], states @ [-0.5, 0.1])
     return {"actions": actions, "next_states": 0.5 * states + actions[:, None] + rng.normal(0, 0.01, states.shape)}

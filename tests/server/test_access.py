@@ -46,7 +46,7 @@ def test_beyond_loopback_a_token_is_made_and_wanted_and_never_logged(tmp_path):
         routes = [(method, path) for path, item in http.get("/openapi.json").json()["paths"].items() for method in item]
         guarded = [(method, path.replace("{name}", "s")) for method, path in routes if path.startswith("/v1")]
 
-        assert len(guarded) == 9
+        assert len(guarded) == 11
         for method, path in guarded:
             for offered in ("", "Bearer wrong", f"Basic {token}", f"Bearer {token[:-1]}"):
                 error_of(http.request(method, path, headers={"Authorization": offered}), 401, "unauthorized")

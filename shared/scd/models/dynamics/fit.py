@@ -60,11 +60,10 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
     inputs = before.inputs if before else Inputs.untried(steps.inputs, width - states, design.is_dense)
     # A new context's few steps would only spoil what the network knows of the world.
     is_borrowed = before is not None and count < min(_OWN_NETWORK, before.taught // 2)
-    if before and is_borrowed:
-        units = before.outputs
-    else:
+    units = before.outputs.following(steps.outputs) if before else None
+    if not (units and is_borrowed):
         inputs = inputs.updated(steps.inputs, steps.outputs[:, :states])
-        units = Units.of(steps.outputs, before.outputs if before else None)
+        units = Units.of(steps.outputs, units)
         units.spreads[:states] = np.maximum(units.spreads[:states], _LEAST_MOVE * inputs.units.spreads[:states])
     seen = inputs.applied(steps.inputs)
     targets = np.column_stack([units.applied(steps.outputs, 1e4), steps.terminated.astype(np.float32)])
@@ -108,4 +107,5 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
 def _rarity(inputs: Singles) -> Floats:
     """How much each step should count. A good policy keeps to one place, and a change drives it from there."""
     offsets = inputs - quantile(inputs, 0.5)
-    return np.minimum(_COMMON_STEPS / len(inputs) + 2 * (offsets * offsets).mean(axis=1, dtype=float), 1.0)
+    distances: Floats = (offsets * offsets).mean(axis=1, dtype=float)
+    return (_COMMON_STEPS / len(inputs) + 2 * distances).clip(max=1.0)

@@ -16,6 +16,7 @@ PRODUCT_GAIN = 0.4
 
 _KIN_STEPS = 1000  # what the centres and spreads of the context before are worth
 _BLOCKS, _LEAST_BLOCK = 12, 40
+_LEAP = 30.0  # spreads
 _RISING = 0.98  # the share of steps on which a clock goes forward
 _EXPLAINED = 0.15  # of an output's errors
 
@@ -37,6 +38,12 @@ class Units(NamedTuple):
             centres += share * (before.centres - centres)
             spreads += share * (before.spreads - spreads)
         return cls(centres, np.maximum(spreads, np.maximum(1e-12 * np.abs(centres), 1e-140)))
+
+    def following(self, values: Floats) -> "Units":
+        """A network can follow a shift of some spreads, but not that of a constant to another."""
+        centres = np.median(values[-_KIN_STEPS:], axis=0)
+        has_leapt = np.abs(centres - self.centres) > _LEAP * self.spreads
+        return self._replace(centres=np.where(has_leapt, centres, self.centres))
 
     def applied(self, values: Floats, reach: float = REACH) -> Singles:
         return ((values - self.centres) / self.spreads).clip(-reach, reach).astype(np.float32)
