@@ -74,6 +74,23 @@ def test_saving_and_loading_changes_nothing_even_amid_a_decision(kind, cut, afte
     assert_same(detector, kind)
 
 
+def after_a_long_stay(size, between=lambda detector: detector):
+    """The context outgrows its sample, and then changes slightly."""
+    rng, steps = np.random.default_rng(0), np.arange(20_000)
+    states, actions = rng.normal(size=(len(steps), 2)), rng.uniform(-1, 1, (len(steps), 1))
+    following = 0.9 * states + np.where(steps < 19_000, 1, 0.93)[:, None] * actions + rng.normal(0, 0.05, states.shape)
+    columns, detector = {"states": states, "actions": actions, "next_states": following}, Detector()
+    for start in steps[::size]:
+        detector.update_many(**part(columns, start, start + size))
+        detector = between(detector)
+    assert detector.events()
+    return detector.events(), detector.report()
+
+
+def test_saving_changes_nothing_in_a_context_that_has_outgrown_its_sample():
+    assert after_a_long_stay(1000, lambda detector: Detector.from_bytes(detector.to_bytes())) == after_a_long_stay(1000)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_model_is_freed_with_its_detector_and_not_at_some_later_collection(kind):
     options, columns = stream_of(kind)
