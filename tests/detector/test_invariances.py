@@ -84,7 +84,12 @@ def after_a_long_stay(size, between=lambda detector: detector):
         detector.update_many(**part(columns, start, start + size))
         detector = between(detector)
     assert detector.events()
-    return detector.events(), detector.report()
+    return detector.events(), detector.report(), detector.scores()
+
+
+@pytest.mark.parametrize("size", [300, 1000])
+def test_batching_changes_nothing_in_a_context_that_has_outgrown_its_sample(size):
+    assert after_a_long_stay(size) == after_a_long_stay(20_000)
 
 
 def test_saving_changes_nothing_in_a_context_that_has_outgrown_its_sample():

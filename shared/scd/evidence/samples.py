@@ -58,8 +58,10 @@ class Sample:
         self._held += len(rows)
         if len(self._latest) > _MOST_PIECES:
             self._latest = [np.concatenate(self._latest)]
-        if self._held > 1.5 * self._keeping.latest:
-            self._age(self._held - self._keeping.latest)
+        # In whole portions, so that what is held does not depend on how the steps were handed over.
+        portion = self._keeping.latest // 2
+        if (excess := self._held - self._keeping.latest) > portion:
+            self._age((excess - 1) // portion * portion)
 
     def cut(self, step: int) -> None:
         """Drop the steps from `step` on."""
@@ -67,8 +69,8 @@ class Sample:
             self._held -= len(self._latest.pop())
         if not self._latest:
             self._earlier = self._earlier[self._earlier[:, STEP] < step]
-        elif (excess := int(self._latest[-1][-1, STEP]) + 1 - step) > 0:
-            size = int(self._latest[-1][:, STEP].searchsorted(step)) if excess else 0
+        elif self._latest[-1][-1, STEP] >= step:
+            size = int(self._latest[-1][:, STEP].searchsorted(step))
             self._held -= len(self._latest[-1]) - size
             self._latest[-1] = self._latest[-1][:size]
 

@@ -39,7 +39,7 @@ class Merger:
 
     def note_stay(self, context: int, start: int, stop: int) -> None:
         log, is_episode = self._contexts.log, False
-        if start >= log.first and stop - start < _LATELY:
+        if start >= log.oldest_kept and stop - start < _LATELY:
             ends = log.run(start, stop)[:, FLAGS].astype(int) & (TERMINATED | TRUNCATED)
             is_episode = int(np.count_nonzero(ends)) == 1
         if not (is_brief := stop - start <= BRIEF or is_episode):
