@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar, cast
 
-import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
@@ -61,7 +60,5 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
 
 
 def _declare(function: Function, **options: bool) -> Function:
-    if numba.config.DISABLE_JIT:
-        return function
     usual = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     return cast(Function, Kernel(function, targetoptions=usual | options))
