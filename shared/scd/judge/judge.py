@@ -129,7 +129,7 @@ class Judge:
             contexts.take_back(guess, chain.start, split)
         before = self._rename(chain, split, contexts.stored)
         was_false = before.against_previous <= CLEARED and not chain.is_borne_out
-        is_next_return = after.verdict is before.verdict is Verdict.KNOWN_CONTEXT and not self._is_hasty(chain, split)
+        is_next_return = after.verdict is before.verdict is Verdict.KNOWN_CONTEXT and split - chain.start > BRIEF
         if after.context == chain.previous and after.verdict is Verdict.KNOWN_CONTEXT:
             faint = _FAINT * self._log_patience
             needed = _STARK * self._log_patience if split - chain.alarm <= BRIEF else faint
