@@ -1,11 +1,15 @@
-"""Plain epsilon-greedy Q-learners that know nothing of SCD, and worlds that change under them."""
+"""Plain tabular learners that know nothing of SCD, and worlds that change under them."""
 
+import copy
+import math
 import random
 from itertools import product
 from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
+
+from scd_client import Learner
 
 MOVES = ((0, -1), (1, 0), (0, 1), (-1, 0))
 
@@ -33,6 +37,16 @@ def maze(rows, *, step_cost=1.0, slip=0.0, limit=10**9):
         for state in range(len(cells))
     }
     return World(outcomes, [cells.index("S")], limit)
+
+
+def shortest_way(world):
+    """The fewest steps from a start to an episode's end."""
+    steps, reached = 1, set(world.starts)
+    while True:
+        outcomes = [outcome for state in reached for move in world.outcomes[state].values() for outcome in move]
+        if any(done for *_, done in outcomes):
+            return steps
+        steps, reached = steps + 1, {state for _, state, _, _ in outcomes}
 
 
 def toy_text(name, limit, **options):
@@ -75,39 +89,86 @@ class Habits(NamedTuple):
     epsilon: float = 0.1
     decay: float = 1.0
     random_ties: bool = True
+    temperature: float = 0.0  # above 0, actions are drawn by softmax
+    lookahead: int = 1  # the n of n-step returns
 
 
 HABITS = [
     Habits(rate, epsilon, decay, ties)
     for rate, (epsilon, decay), ties in product((0.1, 0.5), ((0.1, 1.0), (0.2, 1.0), (1.0, 0.99)), (True, False))
 ]
+KINDS = {
+    "epsilon-greedy": Habits(),
+    "ties by argmax": Habits(random_ties=False),
+    "decaying epsilon": Habits(epsilon=1.0, decay=0.99),
+    "softmax": Habits(temperature=0.2),
+    "3-step": Habits(lookahead=3),
+}
+DISCOUNT = 0.95
 
 
-def q_learning(schedule, habits, seed):
+class QLearner(Learner):
+    def __init__(self, world, habits, rng):
+        self.values = {state: [0.0] * len(moves) for state, moves in world.outcomes.items()}
+        self.habits, self.epsilon, self.rng = habits, habits.epsilon, rng
+        self.waiting = []  # (state, action, reward), until the return is known
+
+    def act(self, state):
+        row, rng = self.values[state], self.rng
+        best = max(row)
+        if temperature := self.habits.temperature:
+            return rng.choices(range(len(row)), [math.exp((value - best) / temperature) for value in row])[0]
+        if rng.random() < self.epsilon:
+            return rng.randrange(len(row))
+        if self.habits.random_ties and row.count(best) > 1:
+            return rng.choice([action for action, value in enumerate(row) if value == best])
+        return row.index(best)
+
+    def learn(self, state, action, reward, next_state, terminated, truncated):
+        self.waiting.append((state, action, reward))
+        has_ended = terminated or truncated
+        while len(self.waiting) >= (1 if has_ended else self.habits.lookahead):
+            target = 0 if terminated else max(self.values[next_state])
+            for _, _, earned in reversed(self.waiting):
+                target = earned + DISCOUNT * target
+            state, action, _ = self.waiting.pop(0)
+            self.values[state][action] += self.habits.rate * (target - self.values[state][action])
+        if has_ended:
+            self.epsilon = max(self.epsilon * self.habits.decay, 0.02)
+
+    def restart(self):
+        self.waiting = []
+
+    def copy(self):
+        """Copies share the generator, so that they do not repeat each other's exploration."""
+        twin = copy.copy(self)
+        twin.values, twin.waiting = {state: list(row) for state, row in self.values.items()}, list(self.waiting)
+        return twin
+
+
+def live(agent, schedule, rng):
     """The columns of a run through (world, episodes) pairs, and the step at which each pair begins."""
-    rng = random.Random(seed)
-    first = schedule[0][0].outcomes
-    values = {state: [0.0] * len(moves) for state, moves in first.items()}
-    epsilon, steps, starts = habits.epsilon, [], []
+    steps, starts = [], []
     for world, episodes in schedule:
         starts.append(len(steps))
         for _ in range(episodes):
             state = rng.choice(world.starts)
             for age in range(1, world.limit + 1):
-                row = values[state]
-                if rng.random() < epsilon:
-                    action = rng.randrange(len(row))
-                else:
-                    best = max(row)
-                    tied = habits.random_ties and row.count(best) > 1
-                    action = rng.choice([a for a, v in enumerate(row) if v == best]) if tied else row.index(best)
+                action = agent.act(state)
                 options = world.outcomes[state][action]
                 chosen = rng.choices(options, [option[0] for option in options]) if len(options) > 1 else options
-                _, state, reward, done = chosen[0]
-                row[action] += habits.rate * (reward + (0 if done else 0.95 * max(values[state])) - row[action])
-                steps.append((action, done, age == world.limit and not done))
+                _, next_state, reward, done = chosen[0]
+                is_late = age == world.limit and not done
+                agent.learn(state, action, reward, next_state, done, is_late)
+                steps.append((action, done, is_late))
                 if done:
                     break
-            epsilon = max(epsilon * habits.decay, 0.02)
+                state = next_state
     actions, terminated, truncated = np.array(steps).T
     return {"actions": actions, "terminated": terminated > 0, "truncated": truncated > 0}, starts
+
+
+def q_learning(schedule, habits, seed):
+    """As `live`, for a learner with one table."""
+    rng = random.Random(seed)
+    return live(QLearner(schedule[0][0], habits, rng), schedule, rng)
