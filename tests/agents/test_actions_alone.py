@@ -1,0 +1,25 @@
+"""A learner that knows nothing of SCD, in a memory whose detector has default settings and gets actions alone."""
+
+import random
+
+import pytest
+
+from benchmarks.q_learners import KINDS, LEFT, RIGHT, QLearner, live, maze
+from scd import Detector
+from scd_client import ContextMemory
+from scd_client.experiments.scoring import chains
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_learner_that_breaks_ties_by_argmax_needs_no_setting(seed):
+    """Its first actions follow a pattern, as a source of symbols' do."""
+    rng, worlds = random.Random(seed), [maze(LEFT), maze(RIGHT)]
+    memory = ContextMemory(QLearner(worlds[0], KINDS["ties by argmax"], rng), detector=Detector(), send="actions")
+    held, alarms = [], []
+    for world in worlds * 2:
+        live(memory, [(world, 200)], rng)
+        held.append(memory.context)
+        alarms.append(len(chains(memory.events)))
+    assert alarms == [0, 1, 2, 3]
+    assert held[0] != held[1]
+    assert held[2:] == held[:2]
