@@ -37,7 +37,7 @@ class ActionsModel(Model):
 
     def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
         if context == self.active and until >= self._finding.due:
-            self._finding.look(pasts[context].sample, until)
+            self._finding.look(pasts[context].sample, (past.sample for past in pasts.values()), until)
             if self._finding.is_learner != isinstance(self.serving, EpisodesModel):
                 self._serve_by_finding(pasts)
                 self.serving.take_over(pasts)

@@ -4,6 +4,8 @@ A source of symbols has its ways from the start, and its episodes stay as long a
 any, or else shows a learning curve: episodes that fall to a fraction of their length, and to much the same one.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from scd.arrays import Floats, Integers
@@ -35,7 +37,8 @@ class Finding:
         self.is_learner = self._has_shifted = is_learner
         self._has_ways, self.due = not is_learner, NEVER
 
-    def look(self, sample: Sample, now: int) -> None:
+    def look(self, sample: Sample, everywhere: Iterable[Sample], now: int) -> None:
+        """`sample` is the active context's, and `everywhere` has those of all contexts."""
         self.due, latest = now + min(max(32, now // 4), 2048), sample.last()
         is_young, has_ended = (
             now <= 1.25 * _FIRST_STEPS,
@@ -46,20 +49,30 @@ class Finding:
             return
         rows = sample.rows()
         flags = rows[:, FLAGS].astype(np.int64)
-        lengths = rows[flags & (TERMINATED | TRUNCATED) > 0, PLACE].astype(np.int64) + 1
+        lengths = _lengths(_ends(rows))
         if is_young and now >= _FIRST_STEPS // 4 and not self._has_ways:
             self._has_ways = saved_share(rows[:_FIRST_STEPS], int(rows[:, DATA].max()) + 1) > _STRUCTURED
         if len(self._first) < _FIRST_EPISODES:
-            self._first = lengths[:_FIRST_EPISODES]
+            # Alarms at a learner's first steps scatter its learning curve over contexts.
+            self._first = _lengths(np.concatenate([_ends(each.rows()) for each in everywhere]))[:_FIRST_EPISODES]
         self._has_shifted |= _differ(self._first, lengths[len(self._first) :][-_LATEST_EPISODES:])
         self._has_shifted |= _differ(*np.array_split(lengths, 2))
-        self._has_learned |= _shows_learning(lengths) or bool((flags >> TRIAL_SHIFT).any())
+        self._has_learned |= _shows_learning(self._first, lengths) or bool((flags >> TRIAL_SHIFT).any())
         is_open = (
             len(self._first) > 0
             and not self._has_ways
             and (self._has_shifted or now < _PATIENCE or len(self._first) < _FIRST_EPISODES)
         )
         self.is_learner = self._has_learned or is_open
+
+
+def _ends(rows: Floats) -> Floats:
+    ends: Floats = rows[rows[:, FLAGS].astype(np.int64) & (TERMINATED | TRUNCATED) > 0]
+    return ends
+
+
+def _lengths(ends: Floats) -> Integers:
+    return ends[ends[:, STEP].argsort(), PLACE].astype(np.int64) + 1
 
 
 def _differ(early: Integers, late: Integers) -> bool:
@@ -70,9 +83,10 @@ def _differ(early: Integers, late: Integers) -> bool:
     return bool(np.abs(early_shares - late_shares).max() > _SHIFTED * (1 / len(early) + 1 / len(late)) ** 0.5)
 
 
-def _shows_learning(lengths: Integers) -> bool:
+def _shows_learning(first: Integers, lengths: Integers) -> bool:
+    """Whether a context's latest episodes are alike, and far shorter than its earlier ones or the stream's first."""
     if len(lengths) < _BEFORE + _AFTER:
         return False
     low, median, high = np.quantile(lengths[-_AFTER:], [0.15, 0.5, 0.85])
-    earlier: Floats = np.lib.stride_tricks.sliding_window_view(lengths[:-_AFTER], _BEFORE).min(axis=1)
-    return bool(high < 2 * low and earlier.max() > _FALL * median)
+    earlier = np.lib.stride_tricks.sliding_window_view(np.concatenate([first, lengths[:-_AFTER]]), _BEFORE)
+    return bool(high < 2 * low and earlier.min(axis=1).max() > _FALL * median)

@@ -6,7 +6,7 @@ import numpy as np
 
 from scd.arrays import Floats, Integers
 from scd.evidence.log import DATA, FLAGS
-from scd.models.episodes.tally import KINDS, Episodes
+from scd.models.episodes.tally import KINDS, PLACE, Episodes
 from scd.saving.snapshot import kept
 from scd.steps import TERMINATED
 
@@ -46,7 +46,9 @@ def habits_of(rows: Floats) -> Habits | None:
     ends, counts, lengths = ends[-steady:], counts[-steady:], lengths[-steady:]
     if (rows[ends, FLAGS].astype(np.int64) & TERMINATED).mean() < _ENDED_SHARE:
         return None
-    if _order_in(rows[ends[0] + 1 - int(lengths[0]) : ends[-1] + 1, DATA].astype(np.int64) % KINDS) < _LEAST_ORDER:
+    stretch = rows[ends[0] + 1 - int(lengths[0]) : ends[-1] + 1]
+    kinds = stretch[:, DATA].astype(np.int64) % KINDS
+    if _order_in(kinds) < _LEAST_ORDER and _order_by_place(kinds, stretch[:, PLACE].astype(np.int64)) < _LEAST_ORDER:
         return None
     order = lengths.argsort(kind="stable")
     usual = lengths <= _STRAY * lengths[order[3 * steady // 4]] + 2
@@ -60,6 +62,14 @@ def _order_in(kinds: Integers) -> float:
     pairs = np.bincount(kinds[:-1] * KINDS + kinds[1:]) / (len(kinds) - 1)
     possible = max(len(np.unique(kinds)), 2) ** 2
     return float(possible * (pairs**2).sum() - 1 - 2 * possible / len(kinds))
+
+
+def _order_by_place(kinds: Integers, places: Integers) -> float:
+    """The same for the actions at each place in an episode. A fixed route may well hold every pair as often."""
+    _, places = np.unique(places, return_inverse=True)
+    counts = np.bincount(places * KINDS + kinds, minlength=(places.max() + 1) * KINDS).reshape(-1, KINDS)
+    possible, squares = max(len(np.unique(kinds)), 2), ((counts**2).sum(axis=1) / counts.sum(axis=1)).sum()
+    return float(possible * (squares - 2 * len(counts)) / len(kinds) - 1)
 
 
 def _steady_stretch(lengths: Floats) -> int:
