@@ -167,9 +167,9 @@ class Judge:
             self._conclude(chain, before, split)
         return False
 
-    def _is_hasty(self, chain: Chain, split: int) -> bool:
+    def _is_hasty(self, chain: Chain, split: int, named_at: int | None = None) -> bool:
         """Whether the steps before a second alarm's `split` were too few to bear the verdict out."""
-        spans = (chain.start, split), (chain.start, chain.alarm), (split, self.log.now)
+        spans = (chain.start, split), (chain.start, named_at or chain.alarm), (split, self.log.now)
         before, *alarms = (self.contexts.model.observations(self.log.run(*span)) for span in spans)
         return before <= _HASTY * max(alarms)
 
@@ -183,6 +183,8 @@ class Judge:
             return False
         if self._is_hasty(chain, split):
             return True
+        if not contexts.model.adds_up:  # then only time bears a return out, counted from when it was named
+            return self._is_hasty(chain, split, chain.told.at if chain.told else None)
         caught = contexts.weigh(contexts.active, split, now).of_parts()
         parts = [part for part, nats in caught.items() if nats >= min(CONTRADICTED, max(caught.values()))]
         spans = (chain.start, split), (split, now), (chain.start, now)

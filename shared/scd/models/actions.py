@@ -34,6 +34,7 @@ class ActionsModel(Model):
         self.signals, self.notes, self.keeping = serving.signals, serving.notes, serving.keeping
         self.memory, self.most_contexts, self.inherits = serving.memory, serving.most_contexts, serving.inherits
         self.shortest, self.settle, self.armed = serving.shortest, serving.settle, serving.armed
+        self.adds_up = serving.adds_up
 
     def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
         if context == self.active and until >= self._finding.due:

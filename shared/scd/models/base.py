@@ -100,6 +100,8 @@ class Model(ABC):
     """Steps in which a stream shows most of a context."""
     inherits = False
     """Whether a context made by a partial change keeps what its base knew of the other parts."""
+    adds_up = True
+    """Whether the evidence of a replayed run is about the sum of its stretches', as when steps are scored singly."""
     armed = False
 
     def __init_subclass__(cls) -> None:

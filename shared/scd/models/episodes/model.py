@@ -45,6 +45,7 @@ class EpisodesModel(FittedModel[Fit | None]):
     fewest = fewest_with_kin = 32
     settle = 64
     fits_probing = True
+    adds_up = False
 
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         super().__init__(encoder, settings)
