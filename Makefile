@@ -26,7 +26,7 @@ lint: $(VENV)/.dev
 docs: $(VENV)/.docs
 	$(BIN)/mkdocs build --strict
 
-bench: $(VENV)/.bench $(if $(filter sb3,$(or $(ONLY),sb3)),$(VENV)/.sb3)
+bench: $(VENV)/.bench $(if $(filter sb3,$(or $(ONLY),sb3)),$(VENV)/.sb3) $(if $(filter robots,$(or $(ONLY),robots)),$(VENV)/.robots)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 lock: $(BIN)/python
@@ -46,6 +46,10 @@ $(VENV)/.base: pyproject.toml requirements.lock | $(BIN)/python
 $(VENV)/.sb3: $(VENV)/.dev
 	$(INSTALL) ".[sb3]" torch==2.13.0 stable-baselines3==2.9.2
 	$(BIN)/python -c "import scd_client.sb3"
+	@touch $@
+
+$(VENV)/.robots: $(VENV)/.sb3
+	$(BIN)/python -m pip install --quiet "gymnasium[mujoco]"
 	@touch $@
 
 $(VENV)/.dev $(VENV)/.bench $(VENV)/.docs: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python

@@ -13,7 +13,7 @@ from benchmarks.restless_scenarios import PLAIN, RESTLESS
 from benchmarks.series import Alarm, adwin, alarms_of, first_alarms
 from scd import Detector
 
-LENGTH = 50_000
+LENGTH, YOUTH = 50_000, 5000
 
 
 def scd(columns):
@@ -40,10 +40,16 @@ def peer(columns):
 
 
 def restless(seeds):
-    row("unchanged", "false alarms in 100,000 steps", "ADWIN's")
+    row("unchanged", f"alarms in a run's first {YOUTH:,} steps", "later, in 100,000 steps", "ADWIN: first", "later")
     for name, source in RESTLESS.items():
         streams = [source(np.random.default_rng(seed), LENGTH) for seed in seeds]
-        row(name, *(float(np.mean([len(detect(s)) for s in streams])) * 100_000 / LENGTH for detect in (scd, peer)))
+        row(name, *false_alarms(scd, streams), *false_alarms(peer, streams))
+
+
+def false_alarms(detect, streams):
+    steps = [alarm.at for stream in streams for alarm in detect(stream)]
+    early = sum(step < YOUTH for step in steps)
+    return early / len(streams), (len(steps) - early) * 100_000 / (len(streams) * (LENGTH - YOUTH))
 
 
 def plain(seeds):

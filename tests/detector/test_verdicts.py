@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.discrete_scenarios import AGAINST_PEERS, AT_THE_EDGES, drift, many_contexts, symbols, world
 from benchmarks.discrete_scoring import mark_scd
+from benchmarks.restless_scenarios import job_queue, retry_storms
 from scd import Detector
 from scd.limits import MAX_CONTEXTS
 from tests.detector.streams import last_words
@@ -37,6 +38,22 @@ def test_changes_get_the_right_verdict_and_region(name):
         assert np.mean(marks.region_hits) >= 0.9
     assert np.median(marks.misplacements) <= marks.delay / 2
     assert marks.false_alarms <= 3 + marks.steps / 100_000
+
+
+@pytest.mark.parametrize("source", [retry_storms, job_queue])
+def test_a_restless_stream_keeps_the_promise_once_it_is_known(source):
+    runs = [Detector().update_many(**source(rng(seed), 45_000)).events for seed in range(5)]
+    alarms = [event.at for events in runs for event in events if event.revises is None and not event.is_merge]
+    assert sum(step >= 5000 for step in alarms) <= 6  # two are promised
+
+
+def test_a_bursty_log_that_floods_with_a_new_line_is_reported_and_stays_changed():
+    for seed in range(5):
+        detector = Detector()
+        detector.update_many(**retry_storms(rng(seed), 6000))
+        before = detector.context
+        first, *_ = detector.update_many([99] * 20_000).events
+        assert first.at < 6100 and detector.context != before
 
 
 def test_a_closed_door_is_partial_by_its_second_contradiction_and_its_base_returns():
