@@ -35,6 +35,12 @@ def visit(cell: Any, pair: Any, epoch: int) -> int:
 
 
 @inlined
+def recall(cell: Any, pair: Any, age: int, odds: float) -> float:
+    """What the fast tracker would be paid, without updating it."""
+    return float(pair.tracked[0] * _DECAY[age, 0] * odds + (1 - cell.tracked[0]))
+
+
+@inlined
 def track(cell: Any, pair: Any, tracker: int, age: int, odds: float) -> float:
     """Update one tracker, and return its payoff. Where it has seen too little, the context fills in."""
     recent, mass = pair.tracked[tracker] * _DECAY[age, tracker], cell.tracked[tracker]

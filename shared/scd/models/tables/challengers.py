@@ -8,7 +8,7 @@ from scd.evidence.bank import SCAN_STEPS
 from scd.jit import inlined
 from scd.jit.lanes import loaded, log, store
 from scd.models.tables.arrays import ECHOED, LOCAL_BETS, NEWCOMERS, QUOTED, REPEATS, RIVALS, Table
-from scd.models.tables.cells import restart, scan, stake_by_doubt, track, visit
+from scd.models.tables.cells import recall, restart, scan, stake_by_doubt, track, visit
 from scd.models.tables.contexts import chance_of, escape_chance, is_new
 from scd.models.tables.habits import (
     QUOTE_STEPS,
@@ -60,6 +60,8 @@ _RIVAL_TOLL = 0.7  # likewise
 _LEAST_PAYOFF = 1e-9
 _NEWCOMER_SHARE = 0.9  # of the steps
 _MOST_ECHO = 3.0  # a few rare words that come again are no new habit
+_RECALLED = 0.6  # of a cell's repeats, which are of any recent outcome rather than of the last
+_SUSPICIOUS = 0.25
 _BURSTS = 20.0
 _MORE_COPIES = 0.5  # of the steps that the context does not take for copies
 
@@ -81,7 +83,7 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
         age, escape = visit(cell, pair, head.epoch), escape_chance(slot, row)
         odds = 1 / chance_of(row, count, escape, cell.outcomes)
         flat, escaped = ((1 - escape) * row.per_kind * odds, 0.0) if count > 0 else (1.0, 1 / escape)
-        fresh, echo = _copies(table, owner, number, odds, is_own)
+        fresh, echo = _copies(table, owner, number, (odds, recall(cell, pair, age, odds)), is_own)
         local = _bet_on_cell(payoffs, cell, pair, age, row, (odds, flat, escaped), fresh)
         if is_own:
             scan(head, cell, signed(pair.cell), step, local)
@@ -105,17 +107,18 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
 
 
 @inlined
-def _copies(table: Table, owner: int, number: int, odds: float, is_own: bool) -> tuple[float, float]:
+def _copies(table: Table, owner: int, number: int, paid: tuple[float, float], is_own: bool) -> tuple[float, float]:
     """The chance that the step was drawn from the table rather than copied, and the payoff of ECHO."""
-    head, slot, cell = table.head[0], table.slots[owner], table.pairs[number].cell
+    head, slot, cell, (odds, recalled) = table.head[0], table.slots[owner], table.pairs[number].cell, paid
     has_choice, echoes = table.rows[owner, cell].kinds > 1, QUOTED if head.echoed_run >= QUOTE_STEPS else ECHOED
     repeated = repeat_excess(table, owner, table.cells[cell], number, odds) if has_choice else 0.0
+    repeated += _RECALLED * (recalled - 1 - repeated) * (repeated != 0)
     echoed = echo_excess(table, owner, number, odds) * has_choice if head.cell_view != TRANSITIONS else 0.0
     repeat_share, echo_share = slot.habits[REPEATS], slot.habits[echoes]
     per_blend = 1 / (1 + repeat_share * repeated + echo_share * echoed)
     fresh = min(1.0, (1 - repeat_share * (repeated != 0) - echo_share * (echoed != 0)) * per_blend)
     echo = 1 + _MORE_COPIES * (echoes == ECHOED) * (1 - echo_share - repeat_share) * echoed * per_blend
-    if is_own:
+    if is_own and head.suspicion < _SUSPICIOUS:  # or a change under way would be explained as copies
         learn_copies(slot, echoes, repeated * per_blend, echoed * per_blend)
     return fresh, min(echo, _MOST_ECHO)
 
