@@ -43,7 +43,6 @@ HEAD = record(
     ("replaying", "i8"),
     ("ordered_from", "i8"),  # before this step, places in episodes are in doubt
     ("recent", "f8", (2, SYMBOLS + 2)),  # watched, then replayed: faded counts, their total, the next one's weight
-    ("suspicion", "f8"),  # the latest step's score
     ("loudest_cell", "i8"),
     ("loudest", "f8"),  # its evidence
     ("tolls", "f8", LOCAL_BETS),  # factors on the scan's payoffs, for a context that is restless

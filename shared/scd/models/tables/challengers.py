@@ -60,8 +60,7 @@ _RIVAL_TOLL = 0.7  # likewise
 _LEAST_PAYOFF = 1e-9
 _NEWCOMER_SHARE = 0.9  # of the steps
 _MOST_ECHO = 3.0  # a few rare words that come again are no new habit
-_RECALLED = 0.6  # of a cell's repeats, which are of any recent outcome rather than of the last
-_SUSPICIOUS = 0.25
+_RECALLED = 0.6  # of the repeats in a table of one cell, which are of any recent outcome rather than of the last
 _BURSTS = 20.0
 _MORE_COPIES = 0.5  # of the steps that the context does not take for copies
 
@@ -112,13 +111,14 @@ def _copies(table: Table, owner: int, number: int, paid: tuple[float, float], is
     head, slot, cell, (odds, recalled) = table.head[0], table.slots[owner], table.pairs[number].cell, paid
     has_choice, echoes = table.rows[owner, cell].kinds > 1, QUOTED if head.echoed_run >= QUOTE_STEPS else ECHOED
     repeated = repeat_excess(table, owner, table.cells[cell], number, odds) if has_choice else 0.0
-    repeated += _RECALLED * (recalled - 1 - repeated) * (repeated != 0)
+    if repeated and head.cell_view == 0:  # among several cells, recent outcomes reach further back than a burst lasts
+        repeated += _RECALLED * (recalled - 1 - repeated)
     echoed = echo_excess(table, owner, number, odds) * has_choice if head.cell_view != TRANSITIONS else 0.0
     repeat_share, echo_share = slot.habits[REPEATS], slot.habits[echoes]
     per_blend = 1 / (1 + repeat_share * repeated + echo_share * echoed)
     fresh = min(1.0, (1 - repeat_share * (repeated != 0) - echo_share * (echoed != 0)) * per_blend)
     echo = 1 + _MORE_COPIES * (echoes == ECHOED) * (1 - echo_share - repeat_share) * echoed * per_blend
-    if is_own and head.suspicion < _SUSPICIOUS:  # or a change under way would be explained as copies
+    if is_own:
         learn_copies(slot, echoes, repeated * per_blend, echoed * per_blend)
     return fresh, min(echo, _MOST_ECHO)
 

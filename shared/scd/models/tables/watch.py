@@ -63,7 +63,7 @@ def watch(table: Table, banks: Records, rows: Floats, start: int, stop: int) -> 
             if trains(rows, index):
                 teach(table, owner, unsigned(pair))
             if row[STEP] >= WARM_UP:
-                row[SCORE] = head.suspicion = score = take_one(bank, table.payoffs)
+                row[SCORE] = score = take_one(bank, table.payoffs)
                 if score >= 1:
                     return index + 1
                 if ends_period(row[STEP]):
