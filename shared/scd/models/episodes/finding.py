@@ -72,7 +72,8 @@ def _ends(rows: Floats) -> Floats:
 
 
 def _lengths(ends: Floats) -> Integers:
-    return ends[ends[:, STEP].argsort(), PLACE].astype(np.int64) + 1
+    lengths: Integers = ends[ends[:, STEP].argsort(), PLACE].astype(np.int64) + 1
+    return lengths
 
 
 def _differ(early: Integers, late: Integers) -> bool:
