@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from scd import Detector
@@ -126,6 +126,7 @@ def test_renaming_the_symbols_changes_no_event(kind, names):
 @few
 @given(scale=st.sampled_from([1e-3, 1.0, 1e3]), shift=st.sampled_from([0.0, -40.0, 1e6]))
 def test_scaling_and_shifting_changes_no_verdict(kind, scale, shift):
+    assume(abs(shift) < 1e8 * scale)  # or the differences would be taken for rounding
     options, columns = stream_of(kind)
     numeric = {"rewards"} if kind in DISCRETE else {"rewards", "states", "next_states"}
     moved = columns | {name: np.asarray(columns[name]) * scale + shift for name in numeric & set(columns)}
