@@ -17,6 +17,7 @@ from scd.models.dynamics.fit import Fit, Steps, fit_to
 from scd.models.dynamics.prediction import Predictions, predict, predictions_for
 from scd.models.dynamics.rivals import IDLE, rival_gains
 from scd.models.dynamics.signals import BETS, BY_INPUT, LEAST_TRUST, Factors, write_signals
+from scd.models.dynamics.threads import on_one_thread
 from scd.models.dynamics.trial import Trial
 from scd.models.fitted import FittedModel
 from scd.settings import Settings
@@ -60,6 +61,7 @@ class DynamicsModel(FittedModel[Fit]):
         self._units: Floats | None = None
         """The outputs' spreads when first fitted: the unit of every context's likelihoods."""
 
+    @on_one_thread()
     def fit(self, rows: Floats, earlier: Fit | None, kin: Fit | None) -> Fit:
         inputs, outputs = np.split(rows[:, DATA:], [self._states + self._actions], axis=1)
         outputs = outputs.copy()
