@@ -20,6 +20,7 @@ _DECAY = 0.6  # over the root of the steps
 _SOLVED_ROWS, _EXEMPLARS = 3072, 512
 _WILD = 30  # scales
 _COMMON_STEPS = 600  # what all the steps in one place are worth together
+_GLITCH, _MOST_GLITCHES = 1e4, 0.05  # spreads, at which a step teaches nothing; and the share of such steps
 _LEAST_MOVE = 1e-4  # of a state's spread. Smaller changes are rounding
 
 
@@ -66,9 +67,10 @@ def fit_to(steps: Steps, before: Fit | None, trial: Trial, design: Design) -> Fi
         units = Units.of(steps.outputs, units)
         units.spreads[:states] = np.maximum(units.spreads[:states], _LEAST_MOVE * inputs.units.spreads[:states])
     seen = inputs.applied(steps.inputs)
-    targets = np.column_stack([units.applied(steps.outputs, 1e4), steps.terminated.astype(np.float32)])
+    targets = np.column_stack([units.applied(steps.outputs, _GLITCH), steps.terminated.astype(np.float32)])
 
-    rarity = _rarity(seen[:, :width])
+    is_glitch = np.abs(targets).max(axis=1) >= _GLITCH
+    rarity = _rarity(seen[:, :width]) * ~(is_glitch & (is_glitch.mean() < _MOST_GLITCHES))
     some = np.flatnonzero(random.random(count) < rarity * min(_SOLVED_ROWS / rarity.sum(), 2.0))
     if before:
         network = before.network
