@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 import zipfile
 from contextlib import suppress
 from dataclasses import replace
@@ -123,3 +125,14 @@ def test_a_newer_format_is_refused(monkeypatch):
     monkeypatch.undo()
     with pytest.raises(InvalidInput, match="newer SCD"):
         Detector.from_bytes(data)
+
+
+def test_a_detector_loaded_in_a_fresh_process_judges_its_next_change(tmp_path):
+    detector, file = Detector(), tmp_path / "saved"
+    detector.update_many([0, 1, 2, 3] * 500)
+    file.write_bytes(detector.to_bytes())
+    code = (
+        "import pathlib, sys, scd;"
+        "print(scd.Detector.from_bytes(pathlib.Path(sys.argv[1]).read_bytes()).update_many([3, 2, 1, 0] * 50).verdict)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, file], text=True).strip() == "new_context"

@@ -67,7 +67,7 @@ def unpack(data: bytes) -> tuple[State, Any]:
                 if _ARRAY in value:
                     member = io.BytesIO(archive.read(value[_ARRAY]))
                     with _loading:
-                        return np.load(member, allow_pickle=False)
+                        return _aligned(np.load(member, allow_pickle=False))
                 return {name: revived(entry) for name, entry in value.items()}
 
             header = json.decode(archive.read("header.json"))
@@ -82,3 +82,11 @@ def unpack(data: bytes) -> tuple[State, Any]:
         raise
     except Exception as error:  # one flipped bit can pick another decompressor, and each has errors of its own
         raise InvalidInput(f"not a saved detector, or a damaged one: {error}") from error
+
+
+def _aligned(array: Any) -> Any:
+    """A file does not say that its records are aligned, and kernels take those that are not for another type."""
+    if array.dtype.names is None:
+        return array
+    aligned = np.dtype([(name, array.dtype[name]) for name in array.dtype.names], align=True)
+    return array.view(aligned) if aligned == array.dtype else array
