@@ -63,7 +63,7 @@ BANK = record(
     ("heard", "f4"),  # steps of this period on which the signal said something
     ("pace", "f4"),  # their usual share
     ("wariness", "f4"),  # from 0 to 1, by how restless its sums have been
-    ("shared_wariness", "f4"),  # and those of all banks
+    ("shared_wariness", "f4"),  # and by other signs: those of all banks, or what the model sees
     ("per_experience", "f4"),
     ("slack", "f4"),
     ("margin", "f4"),  # a factor on the levels, which false alarms raise

@@ -16,8 +16,11 @@ from scd.jit.lanes import Lanes, laned, larger, log, root, smaller, total, where
 
 _LEAST_FALL = 0.002  # nats a step. A sum whose gains vary by less is idle
 _FALL_BY_VARIANCE, _FALL_BY_ERROR = 0.18, 0.6  # the second in standard errors of the mean
+_FALL_BY_MEAN = 0.4  # a bet that wins all the time wins more in some stretches than in others
 _SPREAD_SHARE, _PEAK_SHARE = 0.7, 0.88  # of the two estimates, whose maximum would overshoot
 _SPREAD_BY_PEAK = 0.75  # a bet that has never been high has no long tail, however its losses swing
+_WARY_OF_ONE = 0.8  # how far wariness lets one peak, of a height that chance gives, count as a long tail
+_BORROWED, _OWN_EXCURSIONS = 2.0, 10  # of the bank's restlessness, by a bet that has had so few excursions
 _EXCESS_AGAIN = 0.35  # a record that passes the theorem has seen only a part of the tail
 _BY_CHANCE = 0.4  # so far one sum may stray in a calm stream
 _OVER_HIGHEST = 1.2
@@ -43,6 +46,14 @@ def _by_record(bank: Any, log_steps: Lanes, drift: Lanes, scale: Lanes) -> Lanes
     return larger(by_spread, _PEAK_SHARE * reach * peak)
 
 
+@inlined
+def _longest_tail(bank: Any, excursions: Lanes) -> Lanes:
+    """The most that a bet's peaks bear out. In a calm stream one peak may be a change, and low ones are chance."""
+    doubt = 1 - _WARY_OF_ONE * max(bank.wariness, bank.shared_wariness)
+    unproved = bank.highest - bank.second + log(1 + excursions)
+    return 1 + _SPREAD_BY_PEAK * larger(bank.highest - doubt * unproved, 0)
+
+
 @lean
 def set_levels(record: Any) -> None:
     bank, typical = laned(record), record.typical
@@ -53,7 +64,7 @@ def set_levels(record: Any) -> None:
 
     long_variance = is_sum * bank.long_variance
     least_fall = larger(_FALL_BY_VARIANCE * bank.variance, _FALL_BY_ERROR * root(long_variance * per_step))
-    bank.toll = toll = is_sum * larger(bank.mean + least_fall, 0)
+    bank.toll = toll = is_sum * larger(bank.mean + larger(least_fall, _FALL_BY_MEAN * bank.mean), 0)
     fall = larger(toll - bank.mean, _LEAST_FALL)
     drift = where(is_sum, smaller(larger(fall, 0.5 * bank.variance), 1), 1 / SCAN_STEPS)
     overshoot = is_sum * smaller(root(larger(bank.variance, 0)), 1)
@@ -62,13 +73,17 @@ def set_levels(record: Any) -> None:
     per_theorem = 1 / by_theorem
 
     scale = _SPREAD_SHARE / 2 * long_variance / fall
-    scale = scale if bank.is_score else smaller(scale, 1 + _SPREAD_BY_PEAK * bank.highest)
+    least = 1 + wary * _WARY_THEOREM
+    if not bank.is_score:
+        excursions = bank.exposure * drift
+        scale = smaller(scale, _longest_tail(bank, excursions))
+        least += _BORROWED * max(restless - calm, 0.0) / (1 + excursions / _OWN_EXCURSIONS)
     scan_scale = record.is_sum[typical] * record.dispersion[typical] / max(record.caution[typical], 1) - _BY_CHANCE
     by_record = _by_record(bank, log_steps, drift, where(is_sum, larger(scale, 0.25), max(scan_scale, 1.0)))
     by_record += smaller(larger(by_record - _PEAK_SHARE * by_theorem, 0), _EXCESS_AGAIN * by_record)
     bank.strayed = larger(by_record * per_theorem, 1)
     by_record *= 1 + wary * (_WARY_RECORD + _WARY_SCAN * (1 - is_sum))
-    level = larger(larger(_OVER_HIGHEST * bank.highest, by_theorem * (1 + wary * _WARY_THEOREM)), by_record)
+    level = larger(larger(_OVER_HIGHEST * bank.highest, by_theorem * least), by_record)
 
     bank.caution = 1 + bank.youth * per_step + bank.per_experience * (_FIT_STEPS + _FIT_NATS * restless / drift)
     level *= bank.margin * bank.caution

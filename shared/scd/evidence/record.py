@@ -91,6 +91,14 @@ class Record:
         banks["lived"], banks["exposure"] = 0, np.minimum(banks["exposure"], _INHERITED)
         return heir
 
+    def learn_from(self, latest: Self) -> None:
+        """A context that was left in its youth has not seen how restless the stream is. Its bets go by `latest`."""
+        is_short = self.exposure < min(_INHERITED, latest.exposure / 2)
+        if is_short and latest.restlessness > self.restlessness:
+            bets, theirs = self.banks["is_score"] == 0, latest.heir().banks
+            for name in PAST:
+                self.banks[name][bets] = theirs[name][bets]
+
     def note_false_alarm(self) -> None:
         self.banks["margin"] += memory.MARGIN
 

@@ -42,6 +42,10 @@ class Chain:
     def settling_age(self, settle: int) -> int:
         return max(settle, _RETURN_OPEN * (self.alarm - self.start))
 
+    def may_include(self, split: int, oldest_kept: int, settle: int) -> bool:
+        """Whether a change that is placed at `split` may be a part of this one, however late it was found."""
+        return self.start >= oldest_kept and (self.made is not None or split - self.start < self.settling_age(settle))
+
     def has_region_to_tell(self, age: int, settle: int, *, final: bool) -> bool:
         """A region is corrected once, and after that each time that it doubles."""
         told, region = self.told.region if self.told else [], self.naming.difference.region

@@ -85,6 +85,8 @@ class Contexts:
         if again := self.stored.get(context):
             self.model.drop(context, None)
         self.stored[context] = self._empty(again.record if again else self.stored[like].record.heir())
+        if base is not None and self.model.inherits:
+            self.stored[context].inherited = self.stored[base].experience
         self.model.create(context, like, None if base is None else difference)
 
     def drop(self, context: int, heir: int | None = None) -> None:
@@ -92,8 +94,10 @@ class Contexts:
         self.model.drop(context, heir)
         self.follows = Counter({pair: count for pair, count in self.follows.items() if context not in pair})
         if heir is not None:
-            self.stored[heir].sample.merge(dropped.sample)
-            self.stored[heir].steps += dropped.steps
+            merged = self.stored[heir]
+            merged.record = dropped.record if dropped.steps > merged.steps else merged.record
+            merged.sample.merge(dropped.sample)
+            merged.steps += dropped.steps
 
     def log_prior(self, previous: int, context: int) -> float:
         """Up to a constant: the more often a context has come, above all after this one, the likelier it is."""
@@ -102,6 +106,7 @@ class Contexts:
 
     def activate(self, context: int) -> None:
         self.stored[context] = stored = self.stored.pop(context)
+        stored.record.learn_from(self.record)
         self.active, self.record, self._sampled = context, stored.record, self.log.now
         others = [other for other in reversed(self.stored) if other != context]
         self.model.activate(context, sorted(others, key=lambda other: -self.follows[context, other]), stored)

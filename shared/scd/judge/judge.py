@@ -16,6 +16,7 @@ _STARK = 2.0  # times log(false_alarm_every): the evidence by which a brief excu
 _FAINT = 0.6  # and by which a longer one does
 _LEANING = 0.2  # how far past a half a share must be to overturn a young verdict, and for each time that it did
 _HASTY = 3  # times as long as an alarm took
+_GLIMPSE = 0.125  # of the steps that show most of a context: too few to say that a change is only partial
 _FALSE_CLIMBS = 3  # a withdrawn change that raises more alarms than this would only blind the record
 _UNSEEN = -0.3  # nats. Steps that speak for a part by more than this have shown it to be as it was
 _DISAGREEMENT = 3.0  # nats by which two changes must explain steps better than one
@@ -62,7 +63,7 @@ class Judge:
 
     def _hear(self, start: int) -> None:
         contexts, now = self.contexts, self.log.now
-        if self._chain and self._chain.start < max(self.log.first, now - self.log.memory):
+        if self._chain and not self._chain.may_include(start, self.log.oldest_kept, contexts.model.settle):
             self._close()
         contexts.take_back(contexts.active, start, now)
         naming = self._name(start, now, contexts.active)
@@ -88,8 +89,8 @@ class Judge:
             self._merge(merged)
             contexts.rehearse(since, now, math.inf)
             return
-        if coming is not None and self._merger.are_twins(contexts.active, coming):
-            self._merge({contexts.active, coming})
+        if twins := self._merger.twins_on_leaving(contexts.active, coming):
+            self._merge(twins | {contexts.active})
             others = [other for other in contexts.stored if other != contexts.active]
             naming = name(contexts, start, now, contexts.active, others, Bars(self._log_patience / 2))
             if naming.verdict is Verdict.NO_CHANGE:
@@ -129,6 +130,7 @@ class Judge:
             contexts.take_back(guess, chain.start, split)
         before = self._rename(chain, split, contexts.stored)
         was_false = before.against_previous <= CLEARED and not chain.is_borne_out
+        was_wrong = chain.made is None and after.makes_context and before.is_no_return and contexts.model.adds_up
         is_next_return = after.verdict is before.verdict is Verdict.KNOWN_CONTEXT and split - chain.start > BRIEF
         if after.context == chain.previous and after.verdict is Verdict.KNOWN_CONTEXT:
             faint = _FAINT * self._log_patience
@@ -155,7 +157,7 @@ class Judge:
             others = [other for other in contexts.stored if other not in (chain.previous, chain.made)]
             self._conclude(chain, name(contexts, split, now, chain.previous, others, bars), now, bare=True)
             return True
-        elif after.shares_candidate(before) or (not is_next_return and self._is_one_change(chain, split)):
+        elif after.shares_candidate(before) or was_wrong or (not is_next_return and self._is_one_change(chain, split)):
             whole = self._rename(chain, now, contexts.stored)
             if whole.verdict is not Verdict.KNOWN_CONTEXT or whole.context != guess:
                 chain.caught_at = split if split - chain.start > BRIEF else None
@@ -181,7 +183,8 @@ class Judge:
         contexts, source, now = self.contexts, chain.naming.context, self.log.now
         if source is None or (chain.made is not None and not contexts.model.inherits):
             return False
-        if self._is_hasty(chain, split):
+        is_barely_tried = chain.made is not None and split - chain.start <= _GLIMPSE * contexts.model.settle
+        if is_barely_tried or self._is_hasty(chain, split):
             return True
         if not contexts.model.adds_up:  # then only time bears a return out, counted from when it was named
             return self._is_hasty(chain, split, chain.told.at if chain.told else None)
@@ -214,7 +217,7 @@ class Judge:
         """A wrong return raises an alarm by itself. But the other candidates drop out unheard."""
         contexts, now = self.contexts, self.log.now
         if now - chain.start >= min(chain.settling_age(contexts.model.settle), contexts.model.memory):
-            self._merge_twins(self.candidates)
+            self._settle_return()
             return
         self.candidates = [
             context
@@ -311,11 +314,13 @@ class Judge:
 
     # Merges
 
-    def _merge_twins(self, candidates: list[int]) -> None:
-        self._close()
+    def _settle_return(self) -> None:
+        """Candidates that the steps have not told from the active context may be its twins."""
         active, stored = self.contexts.active, self.contexts.stored
-        others = [other for other in candidates[1:3] if other in stored and other != active]
+        others = [other for other in self.candidates[1:3] if other in stored and other != active]
+        self.candidates, self._review_at = [], NEVER
         if twins := {other for other in others if self._merger.are_twins(active, other)}:
+            self._close()
             self._merge(twins | {active})
 
     def _merge(self, merged: set[int]) -> None:

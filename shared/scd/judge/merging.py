@@ -70,7 +70,7 @@ class Merger:
     def are_twins(self, one: int, other: int) -> bool:
         """Whether neither context's own steps contradict the other. A much younger one is no judge of that."""
         pair = min(one, other), max(one, other)
-        steps = {context: self._contexts.stored[context].steps for context in pair}
+        steps = {context: self._contexts.stored[context].experience for context in pair}
         if sum(steps.values()) < _MUCH_OLDER * self._distinct.get(pair, 0):
             return False
         trials = [(judge, lived) for judge, lived in (pair, pair[::-1]) if _MUCH_OLDER * steps[judge] > steps[lived]]
@@ -85,14 +85,20 @@ class Merger:
         younger = [other for other in stored if stored[other].steps < stored[context].steps]
         return {other for other in younger if self.are_twins(context, other)}
 
+    def twins_on_leaving(self, context: int, coming: int | None) -> set[int]:
+        """Among the context that is back, and those that were left before they knew their own ways."""
+        stored = self._contexts.stored
+        young = {other for other in stored if _MUCH_OLDER * stored[other].experience < stored[context].steps}
+        return {other for other in stored if (other in young or other == coming) and self.are_twins(context, other)}
+
     def note_distinct(self, one: int, other: int) -> None:
-        steps = sum(past.steps for context, past in self._contexts.stored.items() if context in (one, other))
+        steps = sum(past.experience for context, past in self._contexts.stored.items() if context in (one, other))
         self._distinct[min(one, other), max(one, other)] = steps
 
     def outgrew(self, made: int, previous: int) -> bool:
         """Whether a new context is the one before it, grown up: that one was too young to know its own ways."""
         stored = self._contexts.stored
-        return stored[made].steps >= _MUCH_OLDER * stored[previous].steps and self._fits(
+        return stored[made].steps >= _MUCH_OLDER * stored[previous].experience and self._fits(
             made, previous, None, WITHDRAWN
         )
 

@@ -49,6 +49,10 @@ class Naming(NamedTuple):
     def is_sure(self) -> bool:
         return min(self.against_previous, self.against_closest) > DECISIVE
 
+    @property
+    def is_no_return(self) -> bool:
+        return self.makes_context and self.against_closest > 2 * CONTRADICTED
+
     def shares_candidate(self, other: "Naming") -> bool:
         """Without a return, the candidates are merely those that have no opinion."""
         return self.verdict is Verdict.KNOWN_CONTEXT and not set(self.candidates).isdisjoint(other.candidates)

@@ -39,6 +39,12 @@ class Past:
     sample: Sample
     record: Record
     steps: int = 0
+    inherited: int = 0
+    """The steps of its base, if it knows what that one did."""
+
+    @property
+    def experience(self) -> int:
+        return self.steps + self.inherited
 
 
 class Parts(NamedTuple):

@@ -98,7 +98,8 @@ SLOT = record(
     ("stuck_steps", "f8"),
     ("habits", "f8", HABITS),
     ("information", "f8", HABITS),  # Fisher's, on each share of copies
-    ("symbols", "f8", SYMBOLS),  # how often it has seen each
+    ("copied", "f8", HABITS),  # that times the share's estimate
+    ("symbols", "f8", SYMBOLS + 1),  # how often its own steps had each, and their total
     ("updates", "i8", BUCKETS),
     ("novel", "f8", BUCKETS * BUCKETS),
     ("exposure", "f8", BUCKETS * BUCKETS),

@@ -15,7 +15,7 @@ from scd.models.tables.habits import (
     echo_excess,
     habit_pace,
     habit_payoff,
-    learn_copies,
+    note_copy,
     repeat_excess,
     shares_payoff,
     stuck_payoff,
@@ -82,7 +82,7 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
         age, escape = visit(cell, pair, head.epoch), escape_chance(slot, row)
         odds = 1 / chance_of(row, count, escape, cell.outcomes)
         flat, escaped = ((1 - escape) * row.per_kind * odds, 0.0) if count > 0 else (1.0, 1 / escape)
-        fresh, echo = _copies(table, owner, number, (odds, recall(cell, pair, age, odds)), is_own)
+        fresh, echo = _copies(table, owner, number, (odds, recall(cell, pair, age, odds)))
         local = _bet_on_cell(payoffs, cell, pair, age, row, (odds, flat, escaped), fresh)
         if is_own:
             scan(head, cell, signed(pair.cell), step, local)
@@ -96,7 +96,9 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
         is_newcomer, pace = is_new(slot, table.tallies[owner, number], visitors_from), is_own * habit_pace(slot)
         payoffs[NEWCOMER] = habit_payoff(slot, NEWCOMERS, is_newcomer, _NEWCOMER_SHARE, pace)
         payoffs[AGAIN] = stuck_payoff(head, slot, is_newcomer & (cell.last_pair == number), is_own)
-        payoffs[SHARES] = shares_payoff(head.recent[head.replaying], slot, pair.symbol) * (0.5 + 0.5 * payoffs[MILD])
+        by_shares = shares_payoff(head.recent[head.replaying], slot, pair.symbol)
+        by_shares = min(by_shares, odds) if odds else by_shares  # no bet is surer than certain
+        payoffs[SHARES] = by_shares * (0.5 + 0.5 * payoffs[MILD])
     cell.last_pair = number
     tempering = 1 / (1 + slot.habits[REPEATS] + slot.habits[ECHOED])  # copies make steps depend on each other
     store(payoffs, 0, tempering * log(loaded(payoffs, 0)))
@@ -106,7 +108,7 @@ def settle(table: Table, owner: int, number: int, step: int, visitors_from: floa
 
 
 @inlined
-def _copies(table: Table, owner: int, number: int, paid: tuple[float, float], is_own: bool) -> tuple[float, float]:
+def _copies(table: Table, owner: int, number: int, paid: tuple[float, float]) -> tuple[float, float]:
     """The chance that the step was drawn from the table rather than copied, and the payoff of ECHO."""
     head, slot, cell, (odds, recalled) = table.head[0], table.slots[owner], table.pairs[number].cell, paid
     has_choice, echoes = table.rows[owner, cell].kinds > 1, QUOTED if head.echoed_run >= QUOTE_STEPS else ECHOED
@@ -118,8 +120,9 @@ def _copies(table: Table, owner: int, number: int, paid: tuple[float, float], is
     per_blend = 1 / (1 + repeat_share * repeated + echo_share * echoed)
     fresh = min(1.0, (1 - repeat_share * (repeated != 0) - echo_share * (echoed != 0)) * per_blend)
     echo = 1 + _MORE_COPIES * (echoes == ECHOED) * (1 - echo_share - repeat_share) * echoed * per_blend
-    if is_own:
-        learn_copies(slot, echoes, repeated * per_blend, echoed * per_blend)
+    if not head.replaying:
+        note_copy(slot, REPEATS, repeated * per_blend)
+        note_copy(slot, echoes, echoed * per_blend)
     return fresh, min(echo, _MOST_ECHO)
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from scd.arrays import Floats, signed, unsigned
 from scd.evidence.log import FLAGS, STEP
 from scd.jit import inlined, lean
-from scd.models.tables.arrays import BUCKETS, NEWCOMERS, Table
+from scd.models.tables.arrays import BUCKETS, NEWCOMERS, SYMBOLS, Table
 from scd.models.tables.habits import habit_pace
 from scd.models.tables.keys import BY_PLACE, pair_of
 from scd.steps import PROBING
@@ -63,6 +63,14 @@ def is_new(slot: Any, counted: Any, visitors_from: float) -> bool:
 @inlined
 def tally(table: Table, owner: int, pair: int, change: float) -> None:
     """Add or take back visits to a pair."""
+    symbols = table.slots[owner].symbols
+    symbols[table.pairs[pair].symbol] += change
+    symbols[SYMBOLS] += change
+    _recount(table, owner, pair, change)
+
+
+@inlined
+def _recount(table: Table, owner: int, pair: int, change: float) -> None:
     slot, counted, row = table.slots[owner], table.tallies[owner, pair], table.rows[owner, table.pairs[pair].cell]
     count = counted.count
     counted.count, row.total = count + change, row.total + change
@@ -77,7 +85,6 @@ def tally(table: Table, owner: int, pair: int, change: float) -> None:
         row.move_squares += change * (2 * move.as_move + change)
         move.as_move += change
     slot.age += change
-    slot.symbols[table.pairs[pair].symbol] += change
     kinds, total = row.kinds, max(row.total, 1.0)
     repeats = unsigned(min(int(total) - kinds, len(_REPEAT_BUCKETS) - 1))
     row.bucket = _KIND_BUCKETS[unsigned(min(kinds, len(_KIND_BUCKETS) - 1))] * BUCKETS + _REPEAT_BUCKETS[repeats]
@@ -180,7 +187,7 @@ def unlearn(table: Table, owner: int, rows: Floats, start: int, stop: int, doubt
 
 @lean
 def add_counts(table: Table, owner: int, counts: Floats) -> None:
-    """Give a context so many more visits to each pair, or fewer, without a lesson on novelty."""
+    """Give a context so many more visits to each pair, or fewer, without a lesson on novelty or shares."""
     for pair in range(len(counts)):
         if counts[pair]:
-            tally(table, unsigned(owner), unsigned(pair), counts[pair])
+            _recount(table, unsigned(owner), unsigned(pair), counts[pair])

@@ -13,6 +13,7 @@ QUOTE_STEPS = 2  # so many echoes in a row make a quotation, which is far likeli
 _MOST_COPIES, _MOST_QUOTES = 0.45, 0.9  # a context that copied without limit would explain any cycle
 _COPY_PRIOR = 60.0  # the information that a share of copies starts with: more is steadier, and slower
 _COPY_DAMPING, _MOST_INFORMATION = 0.25, 25.0  # so that one copy of a rare outcome does not settle the share
+_FEW_COPIES, _MANY_MORE = 0.08, 0.125  # shares: as many as a change may feign, and as no change does
 _SHARES_GROWTH = 1 + 1 / 110  # one over the steps for which a symbol is recent
 _SHARES_STAKE = 0.7  # the rest stays on the usual shares
 _BURSTS = 2.0  # times its usual share, which a habit often reaches for a while
@@ -48,7 +49,7 @@ def stuck_payoff(head: Any, slot: Any, is_stuck: bool, is_own: bool) -> float:
 def shares_payoff(recent: Any, slot: Any, symbol: int) -> float:
     """For a bet on the symbols' recent shares. Rather than fade every count, each step weighs more than the last."""
     total, weight = recent[SYMBOLS], recent[SYMBOLS + 1] + 1
-    usual = (slot.symbols[symbol] + 0.5) / (slot.age + 1)
+    usual = (max(slot.symbols[symbol], 0.0) + 0.5) / (max(slot.symbols[SYMBOLS], 0.0) + 1)
     payoff = 1 + _SHARES_STAKE * (_SHARES_GROWTH - 1) * (recent[symbol] - total * usual) / (weight * usual)
     recent[symbol] += weight
     recent[SYMBOLS], recent[SYMBOLS + 1] = total + weight, weight * _SHARES_GROWTH - 1
@@ -81,15 +82,18 @@ def echo_excess(table: Table, owner: int, pair: int, odds: float) -> float:
 
 
 @inlined
-def learn_copies(slot: Any, echoes: int, repeated: float, echoed: float) -> None:
-    """From each kind of copy's excess over the blend. `echoes` is ECHOED or QUOTED."""
-    _newton_step(slot, REPEATS, repeated, min(_MOST_COPIES, _MOST_QUOTES - slot.habits[QUOTED]))
-    _newton_step(slot, echoes, echoed, _MOST_COPIES if echoes == ECHOED else _MOST_QUOTES - slot.habits[REPEATS])
+def note_copy(slot: Any, habit: int, slope: float) -> None:
+    """A term of Newton's method. `slope` is that of the step's log-likelihood in this share of copies."""
+    slope /= 1 + _COPY_DAMPING * max(slope, 0.0)
+    information = min(slope * slope, _MOST_INFORMATION)
+    slot.information[habit] += information
+    slot.copied[habit] += slope + information * slot.habits[habit]
 
 
 @inlined
-def _newton_step(slot: Any, habit: int, slope: float, most: float) -> None:
-    slope /= 1 + _COPY_DAMPING * max(slope, 0.0)
-    slot.information[habit] += min(slope * slope, _MOST_INFORMATION)
-    share = slot.habits[habit] + slope / (slot.information[habit] + _COPY_PRIOR)
-    slot.habits[habit] = min(max(share, 0.0), most)
+def learn_copies(slot: Any) -> float:
+    """Estimate the shares of copies again. Returns how sure they make it that the context is restless, from 0 to 1."""
+    for habit in (REPEATS, ECHOED, QUOTED):
+        most = _MOST_QUOTES - slot.habits[REPEATS] if habit == QUOTED else _MOST_COPIES
+        slot.habits[habit] = min(max(slot.copied[habit] / (slot.information[habit] + _COPY_PRIOR), 0.0), most)
+    return float(min(max(slot.habits[REPEATS] + slot.habits[ECHOED] - _FEW_COPIES, 0.0) / _MANY_MORE, 1.0))

@@ -17,7 +17,7 @@ from scd.jit.lanes import LANES
 from scd.limits import MAX_CONTEXTS
 from scd.models.base import NEVER, Difference, Evidence, Model, Parts, Past, Replay, State
 from scd.models.tables import contexts, keys, watch
-from scd.models.tables.arrays import CELL, PAIR, RIVALS, Table, empty_table, enlarged, raw
+from scd.models.tables.arrays import CELL, PAIR, REPEATS, RIVALS, Table, empty_table, enlarged, raw
 from scd.models.tables.challengers import ONE_CELL, RIVAL, SLOW, WEIGHTS
 from scd.models.tables.counts import exported, set_counts, with_pairs, without_least_seen
 from scd.settings import Settings
@@ -32,6 +32,7 @@ _CHANGED_MARGIN = 2.0  # nats beyond log(cells), from which a cell is in the reg
 _DOUBTED = 1.0  # nats, from which a cell is not inherited
 _VISITS_DISCOUNT = 1.2  # changed cells must have had well over half the visits to make a change more than partial
 _WHOLLY_CHANGED = 0.75  # the share beyond which a region says nothing
+_INHERITED_INFORMATION = 300.0  # on each share of copies: about a hundred steps' worth
 _SHARES = np.array([[0.05], [0.2], [0.4], [0.8], [0.999]])
 
 
@@ -142,9 +143,9 @@ class TableModel(Model):
             redrawn = np.isin(table.pairs["key"], inherited.doubted)
             direct(contexts.add_counts)(table, slot, -table.tallies["count"][slot] * redrawn)
             table.tallies["born"][slot] = -1.0 * (table.tallies["count"][self.slot_of[like]] > 0)
-        table.slots["next_step"][slot] = -1
-        for name in ("stuck_runs", "stuck_steps"):
-            table.slots[name][slot] = table.slots[name][self.slot_of[like]]
+        made = table.slots[slot]
+        made["next_step"], made["symbols"] = -1, 0  # a few changed cells can shift every symbol's share
+        _pass_on_habits(table.slots[self.slot_of[like]], made, _INHERITED_INFORMATION)
 
     def learn(self, context: int, rows: Floats, start: int, stop: int) -> None:
         direct(contexts.learn)(self.table, self.slot_of[context], rows, start, stop)
@@ -160,8 +161,12 @@ class TableModel(Model):
         table, slot = self.table, self.slot_of.pop(context)
         self._rivals.pop(context, None)
         if heir is not None:
-            for name in ("novel", "exposure"):
-                table.slots[name][self.slot_of[heir]] += table.slots[name][slot]
+            dropped, merged = table.slots[slot], table.slots[self.slot_of[heir]]
+            self._rivals[heir] = [None] * RIVALS
+            if dropped["age"] > merged["age"]:
+                _pass_on_habits(dropped, merged, math.inf)
+            for name in ("novel", "exposure", "symbols"):
+                merged[name] += dropped[name]
             direct(contexts.refresh_all)(table, self.slot_of[heir])
             direct(contexts.add_counts)(table, self.slot_of[heir], table.tallies["count"][slot].copy())
 
@@ -199,6 +204,14 @@ class TableModel(Model):
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.table)
+
+
+def _pass_on_habits(elder: Any, heir: Any, most_information: float) -> None:
+    """A stream that copied itself, or got stuck, will do so again."""
+    worth = 1 / np.maximum(elder["information"] / most_information, 1)
+    heir["information"], heir["copied"] = worth * elder["information"], worth * elder["copied"]
+    heir["habits"][REPEATS:] = elder["habits"][REPEATS:]
+    heir["stuck_runs"], heir["stuck_steps"] = elder["stuck_runs"], elder["stuck_steps"]
 
 
 def _likeliest_share(nats: Floats) -> float:

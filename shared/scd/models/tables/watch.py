@@ -14,6 +14,7 @@ from scd.jit.lanes import loaded, store
 from scd.models.tables.arrays import LOCAL_BETS, SYMBOLS, Table
 from scd.models.tables.challengers import FAST, SLOW, settle
 from scd.models.tables.contexts import seam_length, tally, teach, trains
+from scd.models.tables.habits import learn_copies
 from scd.models.tables.keys import pair_of, write_notes
 
 WARM_UP = 48
@@ -68,6 +69,7 @@ def watch(table: Table, banks: Records, rows: Floats, start: int, stop: int) -> 
                     return index + 1
                 if ends_period(row[STEP]):
                     remember(bank)
+                    bank.shared_wariness = learn_copies(slot)
                     for bet in range(LOCAL_BETS):
                         head.tolls[bet] = 1 / (
                             1 + bank.toll[FAST + bet] + _DISPERSION_TOLL * (bank.dispersion[SLOW] - 1)
