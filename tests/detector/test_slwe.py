@@ -77,7 +77,7 @@ def test_is_quiet_while_nothing_changes():
     report = detector.update_many([7] * 50_000)
     assert report.armed and not report.events and report.score < 1
     events = Detector(method="slwe").update_many(markov([FORWARD], 300_000)).events
-    assert sum(event.revises is None for event in events) <= 7  # three are promised
+    assert sum(event.revises is None for event in events) <= 3  # as promised
 
 
 def test_probing_steps_raise_no_alarm():

@@ -21,6 +21,9 @@ _UNREACHABLE = 10**300
 
 
 class SlweModel(SequenceModel):
+    signals = SequenceModel.signals._replace(rivals=(ONE_CELL,))
+    """The score takes the place of the scan. Like a rival's, its alarm stands only if the table bears it out."""
+
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         if (layout := encoder.layout).kind != "discrete" or layout.is_transitions:
             form = "transitions" if layout.is_transitions else "a continuous series"

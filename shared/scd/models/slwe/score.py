@@ -26,7 +26,9 @@ CELLS = 2039
 BASES = (1, 45, 12)  # beyond 45 symbols some pairs share a cell, and beyond 12 some triples
 HORIZON = 1024  # no cell leads for longer than log((1 - fast) / (1 - slow)) / log(slow / fast), or 511 steps
 LEAST_SPREAD = 0.005
-_HEAVY_TAIL = 0.7  # a distance is skewed upwards, so it earns only this share of a Gaussian's nats
+_FORGETTING = 4.0  # the power of its age by which a distance fades, so that a learner's first steps set no level
+_EXCURSION, _HEEDED = 2.0, 0.1  # deviations beyond which a distance counts only so much
+_HEAVY_TAIL = 0.8  # a distance is skewed upwards, so it earns only this share of a Gaussian's nats
 
 POWERS = np.array([rates[1:] for rates in ESTIMATORS])[:, None, :] ** np.arange(1 << 15)[:, None]
 """By estimator and exponent: the fast and the slow lambda to that power."""
@@ -84,11 +86,12 @@ def _deviations(track: Any, powers: Floats, cells: Records, code: int) -> float:
     key = code + (order > 0) * base * (track.last + (order > 1) * base * track.before_last)
     track.before_last, track.last = track.last, code
     excess = _distance_after(track, powers, cells[np.uint64(key) % np.uint64(CELLS)]) - track.mean
-    weight = max(1 / track.clock, 1e-4)
+    weight = max(_FORGETTING / (track.clock + _FORGETTING), 1e-4)
     youth = 1 + 2 * weight / (1 - powers[1, 0])  # a spread from few memories' worth of steps is rough
     spread = max(math.sqrt(track.variance), LEAST_SPREAD) * youth
+    # A change must not raise the alarm level: neither its own, nor the next one's if it was missed.
+    weight *= _HEEDED if excess > _EXCURSION * spread else 1.0
     track.mean += weight * excess
-    # A change that is under way must not raise its own alarm level.
     track.variance += weight * (min(excess * excess, 4 * spread * spread) - track.variance)
     track.above *= excess > 0
     return float(excess / spread)
