@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from scd.arrays import Floats, Singles
+from scd.evidence.log import STEP
 from scd.evidence.record import Record
 from scd.models.base import Difference, Evidence, Model, Past, Replay, State
 from scd.models.episodes import EpisodesModel
 from scd.models.episodes.finding import Finding
+from scd.models.episodes.tally import PLACE
 from scd.models.tables import SequenceModel
 from scd.settings import Settings
 from scd.steps.encoding import Encoder
@@ -37,8 +39,11 @@ class ActionsModel(Model):
         self.adds_up = serving.adds_up
 
     def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
-        if context == self.active and until >= self._finding.due:
-            self._finding.look(pasts[context].sample, (past.sample for past in pasts.values()), until)
+        # The finding cannot wait with the fits for an excursion to end: that is when it is needed.
+        last = pasts[context].sample.last()
+        now, place = (until, 0) if last is None else (int(last[STEP]) + 1, int(last[PLACE]))
+        if context == self.active and now >= self._finding.due:
+            self._finding.look((past.sample for past in pasts.values()), now, place)
             if self._finding.is_learner != isinstance(self.serving, EpisodesModel):
                 self._serve_by_finding(pasts)
                 self.serving.take_over(pasts)
@@ -47,7 +52,7 @@ class ActionsModel(Model):
                 self.serving.activate(context, self._others, pasts[context])
         wanted = self.serving.study(context, pasts, until)
         self._mirror()
-        return min(wanted, max(16, self._finding.due - until))
+        return min(wanted, max(16, self._finding.due - now))
 
     def _serve_by_finding(self, contexts: Mapping[int, Any]) -> None:
         self.serving = (EpisodesModel if self._finding.is_learner else SequenceModel)(self.encoder, self._settings)
