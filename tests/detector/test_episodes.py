@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.actions_alone import sessions
 from benchmarks.q_learners import KINDS, LEFT, Habits, maze, q_learning
 from scd import Detector, InvalidInput
 from scd.models.episodes import EpisodesModel
@@ -74,22 +75,62 @@ def test_a_moved_goal_is_new_its_return_known_and_a_detour_mostly_partial():
 
 @seeds
 def test_a_stream_first_taken_for_a_source_is_later_found_to_be_a_learners(seed):
-    """With ties broken by argmax and little exploration, the first actions follow a pattern."""
-    habits = Habits(epsilon=0.02, random_ties=False)
-    columns, (_, change) = q_learning([(maze(EAST), 800), (maze(SOUTH), 100)], habits, seed)
-    detector, halfway = Detector(), change // 2
+    rng = np.random.default_rng(seed)
+    roundabout, direct, other = [0, 1, 2, 3] * 15, [0, 1] * 6, [2, 2, 3] * 20
+    detector = Detector()
 
-    def is_learner():
+    def is_learner_after(route, count):
+        detector.update_many(**episodes([route + [3] * extra for extra in rng.integers(3, size=count)]))
         return isinstance(detector._stream.model.serving, EpisodesModel)
 
-    detector.update_many(**part(columns, 0, 700))
-    assert not is_learner()
-    detector.update_many(**part(columns, 700, halfway))
-    assert is_learner()
-    report = detector.update_many(**part(columns, halfway, change))
-    assert report.armed
-    assert not [event for event in report.events if event.revises is None and not event.is_merge]
-    assert detector.update_many(**part(columns, change)).context != report.context
+    assert not is_learner_after(roundabout, 150)
+    assert is_learner_after(direct, 400)
+    settled = detector.report()
+    assert settled.armed
+    assert is_learner_after(other, 10)
+    assert detector.context != settled.context
+
+
+@seeds
+@pytest.mark.parametrize("limit", [200, 10**9])
+def test_a_slow_learner_whose_first_actions_follow_a_pattern_raises_no_alarm(limit, seed):
+    columns, _ = q_learning([(maze(LEFT, limit=limit), 600)], Habits(rate=0.1, random_ties=False), seed)
+    assert Detector().update_many(**columns).events == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sessions_of_a_markov_source_get_the_events_of_the_table(seed):
+    columns = sessions(seed)
+    events = Detector().update_many(**columns).events
+    assert events
+    assert events == Detector(learner=False).update_many(**columns).events
+
+
+def explored(route, count, rng):
+    """Episodes that follow a route of actions 0 and 1, which 2 and 3 undo, with a step there and back now and then."""
+    asides = [[], [0, 2], [1, 3], [2]]
+    return [
+        [each for action in route for each in (*asides[rng.choice(4, p=[0.94, 0.02, 0.02, 0.02])], action)]
+        for _ in range(count)
+    ]
+
+
+def verdict_after(route, later, rng):
+    lost = [rng.integers(4, size=300) for _ in range(3)]
+    columns = episodes([*explored(route, 100, rng), *lost, *explored(later, 100, rng)])
+    return Detector(learner=True).update_many(**columns).events[-1]
+
+
+@seeds
+def test_the_route_that_a_lost_learner_finds_again_gives_the_verdict(seed):
+    rng = np.random.default_rng(seed)
+    route = rng.permutation([0, 1] * 20).tolist()
+    assert verdict_after(route, route, rng).verdict == "no_change"
+    assert verdict_after(route, [1 - action for action in route], rng).verdict == "new_context"
+    detour = verdict_after(route, [*route[:20], 2, 2, 2, *route[20:24], 0, 0, 0, *route[24:]], rng)
+    assert detour.verdict == "partial_change"
+    assert {"step": 22} in detour.region
+    assert len(detour.region) <= 23
 
 
 @pytest.fixture(params=[0, 200], ids=["fresh", "under way"])

@@ -7,7 +7,7 @@ import pytest
 from scd.verdicts import Event, Verdict
 from scd_client.agents.loop import Run
 from scd_client.experiments.accuracy import Accuracy, Conditions, criteria, schedule
-from scd_client.experiments.runner import plan, run_trials, write
+from scd_client.experiments.runner import plan, play, run_trials, write
 from scd_client.worlds.schedule import Switch
 from tests.grid import naive
 
@@ -42,6 +42,14 @@ def test_criteria_count_episodes():
             "delay": 25,
         }
     )
+
+
+@pytest.mark.parametrize(("agent", "least_sensitivity"), [("evidence", 0.4), ("slwe", 0.25)])
+def test_a_listener_finds_changes_and_most_of_its_alarms_are_true(agent, least_sensitivity):
+    experiment = Accuracy()
+    found = [criteria(play(experiment, trial)) for trial in plan(experiment, range(10), ["hamming-8"], [agent])]
+    assert np.mean([each["sensitivity"] for each in found]) >= least_sensitivity
+    assert np.nanmean([each["predictive_value_positive"] for each in found]) >= 0.75
 
 
 def test_every_detector_is_measured_and_plotted(tmp_path):

@@ -15,7 +15,7 @@ LOST = 0
 CUT_SHORT = 1
 """Episodes end long before they used to."""
 SHORTCUT = 2
-"""Another context's policy on trial gets there sooner than the learner does."""
+"""Another context's policy on trial gets there sooner than the active context's does."""
 COSTLIER = 3
 """And the next, one for each of MEASURES: episodes hold more of it."""
 WEIGHTS = (0.3, 0.05, 0.25, *[0.4 / len(MEASURES)] * len(MEASURES))
@@ -27,22 +27,20 @@ _FOUND = -1.5  # nats for ending an episode after all
 _DRIFT, _SAMPLING = 0.1, 1.0  # how far a mean may lie from the habits': in deviations, and in standard errors
 _UNSEASONED = 50  # steady episodes. With so few, learning may only have paused, and the mean may be a deviation off
 _SHORT_SHARE = 0.5
-_LUCK = 0.6  # a rank p pays (1 - _LUCK) / p ** _LUCK, which averages 1
+_SOONER_STAKE, _SOONER_CLIP = 1.2, 3.0  # in deviations. Lengths have a floor, so a Gaussian's tail is ample there
 
 
 @inlined
-def _overrun(yardstick: Yardstick, steps: float) -> float:
+def _overrun(yardstick: Yardstick, steps: float, most: float) -> float:
     """Minus the log of the chance that an episode takes this many steps or more, given that it passes the knee."""
     usual = _TAIL * math.log1p(max(steps - yardstick.knee, 0.0) / (_TAIL * yardstick.excess))
-    return min(usual, _STRAY_NATS) + _TAIL * math.log(max(steps / (_STRAY_LENGTH * yardstick.knee), 1.0))
+    return min(usual, most) + _TAIL * math.log(max(steps / (_STRAY_LENGTH * yardstick.knee), 1.0))
 
 
 @inlined
 def _shortcut(yardstick: Yardstick, length: float) -> float:
-    as_short = 0
-    while as_short < len(yardstick.lengths) and yardstick.lengths[as_short] <= length:
-        as_short += 1
-    return math.log(1 - _LUCK) - _LUCK * math.log((as_short + 1) / (len(yardstick.lengths) + 1))
+    deviations = min(max((yardstick.pace - length) / yardstick.pace_spread, -_SOONER_CLIP), _SOONER_CLIP)
+    return _SOONER_STAKE * (deviations - _SOONER_STAKE / 2)
 
 
 @inlined
@@ -77,7 +75,10 @@ def settle(
             gains[LOST] = (found == FAIL) * yardstick.failure + (found == PASS) * _REASSURED * yardstick.success
         if not flags & PROBING:
             steps = min(place, index - first) + 1
-            gains[LOST] += _overrun(yardstick, steps) - _overrun(yardstick, steps - 1)
+            # A trial that went astray has been counted, and leaves the learner where it does not know its way either.
+            was_tried = began_here and signed(rows[index - signed(place), FLAGS]) & PROBING
+            most = max(_STRAY_NATS - yardstick.failure, 0.0) if was_tried else _STRAY_NATS
+            gains[LOST] += _overrun(yardstick, steps, most) - _overrun(yardstick, steps - 1, most)
             if flags & ENDS and began_here and rows[index, SINCE] == place:
                 _bet_on_episode(yardstick, rows, index, index - first, measures, gains)
             if flags & TERMINATED and steps <= yardstick.longest and rows[index, SINCE] == place:

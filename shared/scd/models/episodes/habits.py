@@ -14,9 +14,11 @@ _FEWEST, _MOST = 8, 400  # episodes that make habits. More show slighter changes
 _STEADY_SHARE = 0.3  # of all the episodes. A shorter stretch may be a pause in learning
 _SHRINK = 0.75
 _STILL_LEARNING = 1.5  # standard errors by which a stretch's older half is longer
+_STILL_SHIFTING = 2.0  # and by which it holds more or less of some action
 _STRAY = 1.5  # times the upper quartile of the lengths. Such an episode says nothing of the usual way
+_ROUTES, _LIKE_THE_REST = 3, 0.6
 _ENDED_SHARE = 0.7
-_LEAST_ORDER = 0.03  # a learner that has found no reward yet acts at random, and that is no habit
+_LEAST_ORDER = 0.25  # a learner that has found little reward yet acts nearly at random, and that is no habit
 
 
 @kept
@@ -25,11 +27,16 @@ class Habits(NamedTuple):
     """Sorted."""
     counts: Floats
     """Of each kind of action, in each episode that did not stray."""
-    route: tuple[int, ...]
-    """One of the shorter episodes."""
+    routes: tuple[Integers, ...]
+    """The actions of a short episode from each part of the stretch, the latest last."""
 
     def length(self, share: float) -> float:
         return float(self.lengths[int(share * len(self.lengths))])
+
+    @property
+    def has_route(self) -> bool:
+        """Whether short episodes stand for the rest. They do not where starts differ, or traps end some early."""
+        return self.length(0.1) >= _LIKE_THE_REST * self.length(0.5)
 
     @property
     def means(self) -> Floats:
@@ -41,7 +48,7 @@ def habits_of(rows: Floats) -> Habits | None:
     """From the latest episodes, as far back as they show no learning. None if the learner has not settled."""
     ends, counts = Episodes.among(rows)
     lengths = counts.sum(axis=1)
-    if not (steady := _steady_stretch(lengths)):
+    if not (steady := _steady_stretch(counts)):
         return None
     ends, counts, lengths = ends[-steady:], counts[-steady:], lengths[-steady:]
     if (rows[ends, FLAGS].astype(np.int64) & TERMINATED).mean() < _ENDED_SHARE:
@@ -52,9 +59,10 @@ def habits_of(rows: Floats) -> Habits | None:
         return None
     order = lengths.argsort(kind="stable")
     usual = lengths <= _STRAY * lengths[order[3 * steady // 4]] + 2
-    short = order[steady // 10]
-    route = rows[ends[short] + 1 - int(lengths[short]) : ends[short] + 1, DATA].astype(np.int64)
-    return Habits(lengths[order], counts[usual], tuple(route.tolist()))
+    parts = np.array_split(np.arange(steady), _ROUTES)
+    short = [part[lengths[part].argsort(kind="stable")[len(part) // 10]] for part in parts]
+    routes = tuple(rows[ends[at] + 1 - int(lengths[at]) : ends[at] + 1, DATA].astype(np.int64) for at in short)
+    return Habits(lengths[order], counts[usual], routes)
 
 
 def _order_in(kinds: Integers) -> float:
@@ -72,17 +80,28 @@ def _order_by_place(kinds: Integers, places: Integers) -> float:
     return float(possible * (squares - 2 * len(counts)) / len(kinds) - 1)
 
 
-def _steady_stretch(lengths: Floats) -> int:
-    """How many of the latest episodes have an older half no longer than their newer, by a rank test; or 0."""
-    count = min(len(lengths), _MOST)
-    while count >= max(_FEWEST, _STEADY_SHARE * min(len(lengths), _MOST / 2)):
-        latest = lengths[-count:]
-        ordered = np.sort(latest)
-        ranks = (ordered.searchsorted(latest) + ordered.searchsorted(latest, "right")) / (2 * count)
+def _steady_stretch(counts: Floats) -> int:
+    """How many of the latest episodes show no learning, by rank tests of the older ones against all; or 0."""
+    lengths, count = counts.sum(axis=1), min(len(counts), _MOST)
+    while count >= max(_FEWEST, _STEADY_SHARE * min(len(counts), _MOST / 2)):
         # The trend over the whole stretch, and its first episodes alone, where a learning curve ends.
-        if all(
-            (ranks[:part].mean() - 0.5) * (12 * part) ** 0.5 <= _STILL_LEARNING for part in (count // 2, count // 8 + 1)
-        ):
-            return count
+        ranks, half = _ranks(lengths[-count:]), count // 2
+        if all(_lead(ranks, part) <= _STILL_LEARNING for part in (half, count // 8 + 1)):
+            # Where a poor policy ends its episodes soon too, learning shows only in the actions.
+            shares = counts[-count:] / lengths[-count:, None]
+            if all(abs(_lead(_ranks(share), half)) <= _STILL_SHIFTING for share in shares.T):
+                return count
         count = int(_SHRINK * count)
     return 0
+
+
+def _ranks(values: Floats) -> Floats:
+    """From 0 to 1."""
+    ordered = np.sort(values)
+    ranks: Floats = (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / (2 * len(values))
+    return ranks
+
+
+def _lead(ranks: Floats, first: int) -> float:
+    """In standard errors, how much higher the first ones are."""
+    return float((ranks[:first].mean() - 0.5) * (12 * first) ** 0.5)

@@ -11,10 +11,10 @@ from scd.evidence.log import STEP
 from scd.evidence.record import Signals
 from scd.evidence.samples import Keeping
 from scd.jit import direct
-from scd.models.base import Difference, Evidence, Past, Replay, silence
+from scd.models.base import NEVER, Difference, Evidence, Past, Replay, silence
 from scd.models.episodes import bets, tally, trials
 from scd.models.episodes.habits import Habits, habits_of
-from scd.models.episodes.likeness import OTHER_ROUTE, Likeness, difference
+from scd.models.episodes.likeness import Likeness
 from scd.models.episodes.yardstick import Yardstick
 from scd.models.fitted import FittedModel
 from scd.saving.snapshot import kept
@@ -23,9 +23,11 @@ from scd.steps.encoding import Encoder
 
 # What a run says against a context, in nats. A learner's next episodes can overturn it until its habits are ripe.
 _RULES_OUT, _CONTRADICTS, _ALLOWS, _CONFIRMS = 40.0, 29.0, 0.5, -5.0
+_UPHOLDS = 11.0  # too little for the judge to trade one verdict for another, while the learner has not settled
 _RIPE = 300  # steady episodes
 _PASSED, _FAILED = -3, 2  # a run's failed trials less its passed ones, by which they confirm a context or contradict it
 _NEARNESS = 50.0  # nats of fit that a run loses if none of its actions are a context's
+_LOYALTY = 0.2  # the share of a route by which another base must be nearer, or the change larger, to revise a verdict
 _REFIT_EPISODES, _REFIT_STEPS = 20, 512  # between fits: once the learner has settled, and at most before that
 
 
@@ -50,16 +52,16 @@ class EpisodesModel(FittedModel[Fit | None]):
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         super().__init__(encoder, settings)
         self._studied = 0
+        self._base: int | None = None
+        """Of the latest context to be made."""
         self._weighed: tuple[tuple[float, ...], Habits | None] = (), None
         """The latest run that was replayed, and its habits: every stored context is held against the same one."""
 
     def fit(self, rows: Floats, earlier: Fit | None, kin: Fit | None) -> Fit | None:
         if not (habits := habits_of(rows)):
             return earlier
-        yardstick = Yardstick.of(habits)
         settled = max(0, len(rows) - int(habits.lengths.sum()))
-        fared = direct(trials.count)(yardstick, rows, settled, len(rows), self._studied)
-        return Fit(habits, trials.priced(yardstick, *fared))
+        return Fit(habits, trials.with_rehearsals(Yardstick.of(habits), rows, settled, self._studied))
 
     def experience(self, fit: Fit | None) -> float:
         return 1.0
@@ -72,6 +74,10 @@ class EpisodesModel(FittedModel[Fit | None]):
         wanted = super().study(context, pasts, until)
         self.armed = self.active in pasts and self.fit_of(self.active) is not None
         return min(wanted, 2 * _REFIT_STEPS)
+
+    def create(self, context: int, like: int, inherited: Difference | None) -> None:
+        super().create(context, like, inherited)
+        self._base = like if inherited else None
 
     def predict(self, rows: Floats, start: int, stop: int) -> Singles:
         direct(tally.write_notes)(rows, start, stop)
@@ -87,19 +93,21 @@ class EpisodesModel(FittedModel[Fit | None]):
 
     def replay(self, context: int, rows: Floats, start: int, stop: int) -> Replay:
         """The evidence is one statistic of the whole run: the single steps of a learner that is lost say nothing."""
-        signals, now, fit = np.zeros((1, self.signals.width), np.float32), None, math.nan
+        signals, likeness, fit = np.zeros((1, self.signals.width), np.float32), None, math.nan
         if stored := self.fit_of(context):
             now = self._habits_of(rows, start, stop)
             passed, failed = direct(trials.count)(stored.yardstick, rows, start, stop, context)
             tried = failed - passed
             likeness = Likeness.of(now, stored.habits) if now else None
+            if likeness and context == self._base:
+                likeness = likeness._replace(changed=likeness.changed - _LOYALTY)
             weigh = _weigh_left if self.goes_on(context, rows[start]) else _weigh_stored
             signals[0, self.signals.first_scan], fit = weigh(tried, likeness)
             if now and len(now.lengths) >= _RIPE and signals[0, self.signals.first_scan] == _CONTRADICTS:
                 signals[0, self.signals.first_scan] = _RULES_OUT
             if tried <= _PASSED:  # a detour also works in the world that has no need of it, so the shorter fits better
                 fit = _NEARNESS * (1 + 1 / stored.habits.length(0.5))
-        return Replay(signals, np.array([fit]), details=now)
+        return Replay(signals, np.array([fit]), details=likeness)
 
     def _habits_of(self, rows: Floats, start: int, stop: int) -> Habits | None:
         if self._weighed[0] != (run := (rows.item(start, STEP), rows.item(stop - 1, STEP), stop - start)):
@@ -110,18 +118,23 @@ class EpisodesModel(FittedModel[Fit | None]):
         return 1 + int(np.count_nonzero(run[:, tally.PLACE] == 0))
 
     def review_age(self, age: int) -> int:
-        return age + max(16, age // 8)
+        """Once the learner has long been settled, what it goes on to do says nothing more about the change."""
+        fit = self.fit_of(self.active)
+        is_ripe = fit and min(len(fit.habits.lengths), age / fit.habits.lengths.mean()) >= _RIPE
+        return NEVER if is_ripe else age + max(16, age // 8)
 
     def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:
-        now, stored = evidence.replay.details, self.fit_of(context)
-        return difference(now, stored.habits) if now and stored else Difference(1.0, [], ())
+        likeness: Likeness | None = evidence.replay.details
+        return likeness.difference if likeness else Difference(1.0, [], ())
 
 
 def _weigh_left(tried: int, likeness: Likeness | None) -> tuple[float, float]:
     """The evidence against the context that raised the alarm, and its fit. The alarm stands until it is disproved."""
-    fit = -_NEARNESS * (likeness.apart if likeness else 1.0)
-    is_back = tried <= _PASSED or (tried < _FAILED and likeness is not None and likeness.is_same)
-    return _CONFIRMS if is_back else _CONTRADICTS, fit
+    if tried <= _PASSED or (tried < _FAILED and likeness is not None and likeness.is_same):
+        return _CONFIRMS, -_NEARNESS * (likeness.apart if likeness else 1.0)
+    return _CONTRADICTS if likeness and likeness.is_clear else _UPHOLDS, _fit_as_base(
+        likeness
+    ) if likeness else -_NEARNESS
 
 
 def _weigh_stored(tried: int, likeness: Likeness | None) -> tuple[float, float]:
@@ -130,5 +143,10 @@ def _weigh_stored(tried: int, likeness: Likeness | None) -> tuple[float, float]:
         return _CONFIRMS, math.nan
     if likeness is None or not likeness.is_precise:
         return _CONTRADICTS if tried >= _FAILED else _ALLOWS, math.nan
-    is_other = tried >= _FAILED or likeness.apart > OTHER_ROUTE + likeness.error / 2
-    return _CONTRADICTS if is_other else _ALLOWS, -_NEARNESS * likeness.apart
+    if tried >= _FAILED or likeness.is_other:
+        return _CONTRADICTS, _fit_as_base(likeness)
+    return _ALLOWS, -_NEARNESS * likeness.apart
+
+
+def _fit_as_base(likeness: Likeness) -> float:
+    return -_NEARNESS * max(likeness.changed + likeness.apart / 2, likeness.apart)

@@ -5,15 +5,18 @@ Only a trial from an episode's first step counts: a policy need not know the way
 
 import math
 
+import numpy as np
+
 from scd.arrays import Floats, signed
 from scd.evidence.log import FLAGS, TRIAL_SHIFT
-from scd.jit import inlined, lean
+from scd.jit import direct, inlined, lean
 from scd.models.episodes.tally import ENDS, PLACE, SINCE
-from scd.models.episodes.yardstick import Yardstick
-from scd.steps import TERMINATED
+from scd.models.episodes.yardstick import LEAST_SPREAD, Yardstick
+from scd.steps import PROBING, TERMINATED
 
 _FAILS_ELSEWHERE = 0.85
 _CLUSTERED, _PRIOR_FAILURES, _PRIOR_TRIALS = 2.0, 0.2, 6.0  # one failure counts for more, since they come together
+_REHEARSALS = 32  # the latest, which show the policy's pace
 PASS, FAIL = -1, 1
 
 
@@ -49,8 +52,19 @@ def count(yardstick: Yardstick, rows: Floats, start: int, stop: int, context: in
     return passed, failed
 
 
-def priced(yardstick: Yardstick, passed: int, failed: int) -> Yardstick:
-    """By how the context's policy has fared in its own world."""
+def with_rehearsals(yardstick: Yardstick, rows: Floats, settled: int, context: int) -> Yardstick:
+    """Go by how the context's policy has fared in its own world, in the rows from `settled` on."""
+    ends = settled + np.flatnonzero(rows[settled:, FLAGS] == (context + 1 << TRIAL_SHIFT) + PROBING + TERMINATED)
+    lengths = rows[ends, PLACE][rows[ends, SINCE] == rows[ends, PLACE]] + 1
+    if len(lengths := lengths[lengths <= yardstick.longest][-_REHEARSALS:]):
+        # A few rehearsals may be alike by chance, so the learner's own spread counts until there are more.
+        variance = lengths.var() + (yardstick.pace_spread / len(lengths)) ** 2
+        yardstick = yardstick._replace(
+            shortest=yardstick.shortest * min(lengths.min() / yardstick.lengths[0], 1.0),
+            pace=lengths.mean() - (variance / len(lengths)) ** 0.5,
+            pace_spread=max(variance**0.5, LEAST_SPREAD),
+        )
+    passed, failed = direct(count)(yardstick, rows, settled, len(rows), context)
     at_home = min((_CLUSTERED * failed + _PRIOR_FAILURES) / (passed + failed + _PRIOR_TRIALS) + 0.01, 0.4)
     return yardstick._replace(
         failure=math.log(_FAILS_ELSEWHERE / at_home), success=math.log((1 - _FAILS_ELSEWHERE) / (1 - at_home))

@@ -14,10 +14,12 @@ MEASURES = np.array([*range(KINDS), KINDS, KINDS])
 STAKES = np.array([*[0.5] * KINDS, 0.5, 1.2])
 CLIP = 2.0
 """Deviations. No one episode counts for more."""
+LEAST_SPREAD = 0.6
+"""Steps."""
 
-_LEAST_SPREAD = 0.6  # steps
 _OVERLONG = 1.3  # times the length that a tenth of the episodes pass
 _SHORT = 0.8  # times the length that a tenth stay under. Learning seldom saves more at once
+_SHORTEST = 0.85  # and times the shortest, for a trial
 _SEASONED, _ALIKE = 120, 1.4  # it well may before so many steady episodes, unless their lengths are within this factor
 
 
@@ -38,6 +40,9 @@ class Yardstick(NamedTuple):
     spreads: Floats
     prices: Floats
     """For each of MEASURES. A price is the log of what the stake wins on average."""
+    pace: float
+    pace_spread: float
+    """The least that the mean length of the context's own trials may be, and their deviation."""
     failure: float = 0.0
     success: float = 0.0
     """The nats that a trial of the context's policy is worth against it."""
@@ -46,13 +51,16 @@ class Yardstick(NamedTuple):
     def of(cls, habits: Habits) -> "Yardstick":
         lengths, knee, count = habits.lengths, habits.length(0.75), len(habits.counts)
         excess = max(float((lengths[lengths >= knee] - knee).clip(0, knee).mean()), 0.1 * knee, 1.0)
+        excess = excess if habits.has_route else knee  # the usual lengths then say little of the long ones
         is_seasoned = count >= _SEASONED or habits.length(0.9) <= _ALIKE * habits.length(0.1)
         short = _SHORT * habits.length(0.1) * is_seasoned
         short_share = (int((lengths <= short).sum()) + 1) / (len(lengths) + 2)
         measures = np.column_stack([habits.counts, habits.counts.sum(axis=1)])[:, MEASURES]
-        means, spreads = measures.mean(axis=0), np.maximum(measures.std(axis=0), _LEAST_SPREAD)
+        means, spreads = measures.mean(axis=0), np.maximum(measures.std(axis=0), LEAST_SPREAD)
         won = np.exp(STAKES * ((measures - means) / spreads).clip(-CLIP, CLIP)).sum(axis=0)
         won += (len(lengths) - count) * np.exp(STAKES * CLIP)  # by the strays
         prices = np.log(won / len(lengths))
-        longest, shortest = _OVERLONG * habits.length(0.9) + 2, float(lengths[0]) * (1 - 1 / count**0.5)
-        return cls(lengths, knee, excess, longest, shortest, short, short_share, means, spreads, prices)
+        longest = _OVERLONG * habits.length(0.9) + 2
+        shortest = float(lengths[0]) * max(1 - 1 / count**0.5, _SHORTEST * is_seasoned)
+        pace = habits.length(0.1), float(spreads[-1])
+        return cls(lengths, knee, excess, longest, shortest, short, short_share, means, spreads, prices, *pace)
