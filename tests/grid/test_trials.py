@@ -1,6 +1,7 @@
 """The closed loop in which the detector sees actions, episode ends and `probing` alone."""
 
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 
@@ -20,9 +21,10 @@ def avoidable(run):
     return sum(row["avoidable_steps"] for row in run.episodes if row["segment"])
 
 
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("scenario", "learner"), [("walls", "sweeping"), ("doors", "hrl"), ("reopen", "sweeping")])
-def test_every_change_is_found_and_every_return_named(scenario, learner):
-    run = play(ROOMS, trial(scenario, learner=learner))
+def test_every_change_is_found_and_every_return_named(scenario, learner, seed):
+    run = play(ROOMS, trial(scenario, seed=seed, learner=learner))
     found = answers(run)
     assert len(chains(run.events)) == len(found) == 9
     assert all(answer.first for answer in found)
@@ -33,8 +35,14 @@ def test_verdicts_save_steps_and_include_a_partial_change():
     told, untold = (
         [play(ROOMS, trial("goal", agent, seed)) for seed in range(3)] for agent in ("verdicts_actions", "repairing")
     )
-    assert sum(map(avoidable, told)) < 0.75 * sum(map(avoidable, untold))
+    assert sum(map(avoidable, told)) < 0.5 * sum(map(avoidable, untold))
     assert {event.verdict for run in told for event in run.events} >= {"new_context", "known_context", "partial_change"}
+
+
+def test_a_closed_door_is_a_partial_change_of_its_own_map_and_not_of_the_last():
+    found = [answer for seed in range(5) for answer in answers(play(ROOMS, trial("walls", seed=seed)))]
+    for verdict in ("partial_change", "new_context"):
+        assert fmean(answer.right for answer in found if answer.switch.verdict == verdict) >= 0.6
 
 
 class Recorded(Detector):

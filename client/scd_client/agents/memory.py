@@ -103,8 +103,8 @@ class ContextMemory(Generic[L]):
         return self._visit.context
 
     def act(self, state: Any) -> Any:
-        policy = self._trials.policy(self.context, self.learners) if self._trials else self.active
-        return policy.act(state)
+        policy = self._trials.policy(self.context, self.learners) if self._trials else self.active.act
+        return policy(state)
 
     def learn(
         self, state: Any, action: Any, reward: float, next_state: Any, terminated: bool = False, truncated: bool = False

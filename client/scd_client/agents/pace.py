@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Hashable
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -30,12 +31,21 @@ class Attempt:
 class Pace:
     def __init__(self) -> None:
         self._latest: deque[tuple[int, int]] = deque(maxlen=_LATEST)
+        self._rehearsals: deque[int] = deque(maxlen=_LATEST)
         self.typical = self.long = self._repeats = 0
         """The median length, and the one that a fifth of the episodes pass."""
 
     @property
     def is_known(self) -> bool:
         return len(self._latest) >= _FEWEST
+
+    @property
+    def on_trial(self) -> float:
+        """The median length of the policy's trials, which may explore less than the learner does."""
+        return median(self._rehearsals) if self._rehearsals else self.typical
+
+    def note_rehearsal(self, rehearsal: Attempt) -> None:
+        self._rehearsals.append(rehearsal.steps)
 
     def note(self, episode: Attempt) -> None:
         self._latest.append((episode.steps, episode.repeats))
@@ -46,9 +56,12 @@ class Pace:
     def is_overlong(self, attempt: Attempt) -> bool:
         return attempt.steps > _OVERLONG * self.long + 2
 
-    def is_cut_short(self, attempt: Attempt) -> bool:
-        """Whether an episode ended sooner than any lately, as when a goal has moved onto the way."""
-        return attempt.steps < _SHORT * min(steps for steps, _ in self._latest)
+    def is_record(self, episode: Attempt) -> bool:
+        """Whether the learner was quicker than its policy has been lately. A goal may have moved onto the way."""
+        return episode.steps < min(self._rehearsals, default=0)
+
+    def is_cut_short(self, trial: Attempt) -> bool:
+        return trial.steps < _SHORT * min(self._rehearsals, default=0)
 
     def has_failed(self, attempt: Attempt) -> bool:
         """A policy that does not learn will not get out of a circle."""

@@ -7,6 +7,8 @@ neither world's. A stored policy does not learn: it works in its own world, and 
 import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
+from statistics import fmean
+from typing import Any
 
 from scd.verdicts import ContextInfo, Event, Report, Verdict
 from scd_client.agents.pace import Attempt, Pace
@@ -19,6 +21,7 @@ _AUDITIONS = 3  # episodes that a copy must finish
 _MOST_FAILURES = 6  # after which a policy is left alone, whatever the detector makes of it
 _MOST_TRIALS = 16  # of one policy for one verdict
 _MOST_RESCUES = 2  # that a policy may fail at
+_DETOURS, _LEAST_COST = 8, 0.05  # failed tries that show their cost, and the share of an episode that noise may hide
 
 
 class Trials:
@@ -30,8 +33,12 @@ class Trials:
         self._paces: defaultdict[int, Pace] = defaultdict(Pace)
         self._attempt: Attempt | None = None
         self._is_under_way = self._is_armed = False
-        self._steps = 0
+        self._steps = self._began_at = 0
+        self._failed_opener: int | None = None
+        self._detours: defaultdict[tuple[int, int], deque[int]] = defaultdict(lambda: deque(maxlen=_DETOURS))
+        """For a context and another, the lengths of the latest episodes that began with that one's failed trial."""
         self._candidates: list[int] = []
+        self._context: int | None = None
         self._left: int | None = None
         """The context before an open verdict's. The alarm may have been false."""
         self._proven: dict[int, deque[Learner]] = {}
@@ -51,15 +58,15 @@ class Trials:
     def _begin_search(self) -> None:
         self._tries, self._failures, self._failed_rescues = Counter[int](), Counter[int](), Counter[int]()
 
-    def policy(self, context: int, learners: Mapping[int, Learner]) -> Learner:
-        """The learner that chooses the next action."""
+    def policy(self, context: int, learners: Mapping[int, Learner]) -> Callable[[Any], Any]:
+        """What chooses the next action."""
         if self._attempt is None:
             trial = self._rescuer(context, learners) if self._is_under_way else self._opener(context, learners)
             self._attempt = Attempt(trial, is_whole=not self._is_under_way)
         trial = self._attempt.trial
         if trial is not None:
-            return self._proven[trial][0] if trial in self._proven else learners[trial]
-        return self._understudy if self._is_auditioning and self._understudy else learners[context]
+            return (self._proven[trial][0] if trial in self._proven else learners[trial]).greedy
+        return (self._understudy if self._is_auditioning and self._understudy else learners[context]).act
 
     def note(self, step: Transition, context: int) -> int | None:
         """Take the step that was made. Returns the context whose policy was on trial."""
@@ -76,6 +83,10 @@ class Trials:
                 self._end_own(attempt, pace, finished=step.terminated)
         elif not self._is_under_way or pace.has_failed(attempt):
             self._end_trial(attempt, attempt.trial, context, finished=step.terminated)
+        if not self._is_under_way:
+            if self._failed_opener is not None and self._is_armed:
+                self._detours[context, self._failed_opener].append(self._steps - self._began_at)
+            self._began_at, self._failed_opener = self._steps, None
         return context if self._steps == 1 else attempt.trial  # the first tells the detector that this is a learner
 
     def hear(self, report: Report) -> None:
@@ -91,8 +102,10 @@ class Trials:
             self._paces.pop(context, None)
             self._proven.pop(context, None)
         is_open = event.verdict in (Verdict.NEW_CONTEXT, Verdict.PARTIAL_CHANGE)
-        if event.revises is None or not is_open:
-            self._attempt = None
+        if event.revises is None or not is_open or event.context != self._context:
+            self._context = event.context
+            if self._attempt and self._attempt.trial != event.context:  # to break that one off would be to fail it
+                self._attempt = None
             self._begin_stay()
         if not is_open:
             self._begin_search()
@@ -115,7 +128,9 @@ class Trials:
             self._is_auditioning = context not in self._proven
         if self._is_auditioning:
             return None
-        if context in self._proven and (self._is_suspicious or self._since_rehearsal >= _REHEARSE_EVERY):
+        # After a failure the learner may look well again, but only because it has learned a changed world.
+        is_due = self._is_suspicious or self._failed_rehearsals or self._since_rehearsal >= _REHEARSE_EVERY
+        if context in self._proven and is_due:
             return context
         return self._shortcut(context, learners)
 
@@ -132,7 +147,7 @@ class Trials:
 
     def _next_suspect(self, suspects: list[int]) -> int:
         """A detour also works in the world that has no need of it. So once one has, shorter ways get two chances."""
-        suspects = sorted(suspects, key=lambda other: self._paces[other].typical)
+        suspects = sorted(suspects, key=lambda other: self._paces[other].on_trial)
         best = min(suspects, key=lambda other: self._failures[other] + min(self._failed_rescues[other], 1))
         has_worked = self._tries[best] > self._failures[best]
         return next(other for other in suspects if other == best or (has_worked and self._failures[other] < 2))
@@ -141,10 +156,12 @@ class Trials:
         """Now and then a context with a shorter route, which could return without getting in the learner's way.
 
         In a stay of L episodes, a try every T costs L cost / T, and finding out late costs T gain / 2. The sum is least
-        at T = sqrt(2 L cost / gain). A failed try costs about half an episode.
+        at T = sqrt(2 L cost / gain). Until it is measured, a failed try is taken to cost half an episode.
         """
         length, paces = self._paces[context].typical, self._paces
-        shorter = [other for other in learners if paces[other].is_known and paces[other].typical < length]
+        shorter = [
+            other for other in learners if paces[other].is_known and paces[other].on_trial < paces[context].on_trial
+        ]
         stays = [info.mean_stay for info in self._contexts.values() if info.mean_stay]
         if not (shorter and stays):
             return None
@@ -152,7 +169,10 @@ class Trials:
         stay = ((info.mean_stay if info else None) or sum(stays) / len(stays)) / length
         shorter = self._likeliest_first(context, shorter)
         other = shorter[self._shortcuts % len(shorter)]
-        return other if self._since_shortcut >= math.sqrt(stay * length / (length - paces[other].typical)) else None
+        detours = self._detours[context, other]
+        cost = max(fmean(detours) - length, _LEAST_COST * length) if detours else length / 2
+        gain = paces[context].on_trial - paces[other].on_trial
+        return other if self._since_shortcut >= math.sqrt(2 * stay * cost / gain) else None
 
     def _helpers(self, context: int) -> list[int]:
         return [
@@ -171,13 +191,13 @@ class Trials:
     def _likeliest_first(self, context: int, others: list[int]) -> list[int]:
         info = self._contexts.get(context)
         times = {successor.context: successor.times for successor in info.followed_by} if info else {}
-        return sorted(others, key=lambda other: (-times.get(other, 0), self._paces[other].typical))
+        return sorted(others, key=lambda other: (-times.get(other, 0), self._paces[other].on_trial))
 
     # How it went
 
     def _end_own(self, attempt: Attempt, pace: Pace, *, finished: bool) -> None:
         self._attempt = None
-        is_odd = not finished or attempt.steps > pace.long or (pace.is_known and pace.is_cut_short(attempt))
+        is_odd = not finished or attempt.steps > pace.long or pace.is_record(attempt)
         self._is_suspicious = self._is_armed and is_odd
         self._since_rehearsal, self._since_shortcut = self._since_rehearsal + 1, self._since_shortcut + 1
         if finished and attempt.is_whole:
@@ -186,12 +206,15 @@ class Trials:
     def _end_trial(self, attempt: Attempt, trial: int, context: int, *, finished: bool) -> None:
         self._attempt = None
         finished = finished and not (attempt.is_whole and self._paces[trial].is_cut_short(attempt))
-        if not finished and attempt.is_whole and trial in self._proven:
-            self._proven[trial].rotate()
+        if not finished and attempt.is_whole:
+            self._failed_opener = trial
+            self._proven.get(trial, deque()).rotate()
         if not attempt.is_whole:
             self._failed_rescues[trial] = 0 if finished else self._failed_rescues[trial] + 1
         elif trial == context:
             self._end_rehearsal(context, passed=finished)
+            if finished:
+                self._paces[context].note_rehearsal(attempt)
         elif trial in self._suspects():
             self._tries[trial] += 1
             self._failures[trial] += not finished

@@ -37,6 +37,10 @@ class Learner(ABC):
     def learn(self, state: Any, action: Any, reward: float, next_state: Any, terminated: bool, truncated: bool) -> None:
         """Learn from a step, which another context's policy may have chosen."""
 
+    def greedy(self, state: Any) -> Any:
+        """The action to take without exploring. Trials use it, and tell slighter changes apart if it is written."""
+        return self.act(state)
+
     def copy(self) -> Self:
         """A learner that knows the same, and shares nothing that learning alters."""
         return copy.deepcopy(self)
