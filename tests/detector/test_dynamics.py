@@ -55,8 +55,8 @@ def scattered(respond, seed=0):
 def test_changes_are_found_soon_and_returns_are_named(name):
     marks = mark_scd([WORLDS[name](np.random.default_rng(0), plan="ABACB", length=2500)])
     assert all(marks.right)
-    assert np.median(marks.delays) < 80
-    assert marks.false_alarms <= 1
+    assert np.median(marks.delays) < 40
+    assert marks.false_alarms == 0
 
 
 def test_the_widest_state_allowed_is_watched():
@@ -74,7 +74,7 @@ def test_a_change_in_one_place_is_partial_with_its_box(part, outputs):
         return is_one_box and np.allclose(boxes, PUDDLE, atol=0.15)
 
     streams = [field(np.random.default_rng(seed), "Aa", 4000, part) for seed in range(5)]
-    assert sum(is_right(events_of(stream.columns)[-1]) for stream in streams) >= 3
+    assert sum(is_right(events_of(stream.columns)[-1]) for stream in streams) >= 4
 
 
 def test_a_change_of_reward_alone_is_partial_and_either_side_can_return():
@@ -119,8 +119,8 @@ CHANGES = {
 @pytest.mark.parametrize("name", CHANGES)
 def test_each_kind_of_change_is_found(name):
     runs = [events_of(scattered(CHANGES[name], seed)) for seed in range(3)]
-    found = [events for events in runs if events and CHANGE <= events[0].at < CHANGE + 300 and events[-1].context == 1]
-    assert len(found) >= 2
+    found = [events for events in runs if events and CHANGE <= events[0].at < CHANGE + 400 and events[-1].context == 1]
+    assert len(found) == 3
 
 
 def test_a_constant_that_leaps_is_learned_at_once():
@@ -174,7 +174,7 @@ def test_an_angle_that_wraps_around_hides_no_change():
     actions = rng.uniform(-1, 1, STEPS)
     angles = np.cumsum(0.2 + 0.1 * actions * (1 + 0.3 * AFTER) + rng.normal(0, 0.002, STEPS)) % (2 * np.pi)
     (event,) = events_of({"states": angles[:-1], "actions": actions[1:], "next_states": angles[1:]})
-    assert 0 <= event.at - CHANGE < 40
+    assert 0 <= event.at - CHANGE < 20
 
 
 def test_probing_steps_train_no_context():

@@ -111,7 +111,13 @@ def test_a_model_that_keeps_learning_recovers_sooner_than_one_that_stops():
 def test_verdicts_match_the_oracle_with_two_contexts():
     found, _ = measures("flip", "verdicts")
     assert found["reward_after_return"] > 0.85 * measures("flip", "oracle")[0]["reward_after_return"]
-    assert found["right_verdicts"] >= 0.8 and found["right_context"] > 0.9
+    assert (found["contexts"], found["right_verdicts"]) == (2, 1)
+
+
+@pytest.mark.parametrize("scenario", ["weak", "noisy", "sector"])
+def test_verdicts_follow_changes_that_a_balanced_pendulum_hardly_feels(scenario):
+    found, _ = measures(scenario, "verdicts", episodes=25)
+    assert found["right_context"] > 0.9 and found["contexts"] == 2
 
 
 def test_a_new_reward_is_a_partial_change_that_costs_the_agent_little():

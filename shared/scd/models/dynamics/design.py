@@ -15,7 +15,7 @@ HIDDEN = 64
 @kept
 class Design(NamedTuple):
     is_dense: bool
-    """Whether the network also sees the products of its inputs, and has an error map and rivals."""
+    """Whether a polynomial is tried first, a network also sees products, and there are an error map and rivals."""
     rate: float
     ridge: float
     """How far the head stays with what gradient steps gave it."""

@@ -1,19 +1,21 @@
-"""What the network sees of a step: its state and action in their own units, less those that are mere clocks."""
+"""What a fit sees of a step: its state and action in their own units, less mere clocks; marks; and products."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.arrays import Floats, Singles
+from scd.arrays import Floats, Integers, Singles, unsigned
+from scd.jit import direct, lean
+from scd.models.dynamics.regions import MOST_BOXES, within
 from scd.saving.snapshot import kept
 
 CHOICES = 8
 """So many values of a single action each have an input of their own."""
-REACH = 8.0
-"""Spreads from its centre, beyond which an input is held."""
-PRODUCT_GAIN = 0.4
+PRODUCT_GAIN, MOST_FACTORS = 0.4, 8
 
+_USUAL_REACH, _POLYNOMIAL_REACH = 8.0, 40.0
 _KIN_STEPS = 1000  # what the centres and spreads of the context before are worth
 _BLOCKS, _LEAST_BLOCK = 12, 40
 _LEAP = 30.0  # spreads
@@ -45,8 +47,32 @@ class Units(NamedTuple):
         has_leapt = np.abs(centres - self.centres) > _LEAP * self.spreads
         return self._replace(centres=np.where(has_leapt, centres, self.centres))
 
-    def applied(self, values: Floats, reach: float = REACH) -> Singles:
+    def applied(self, values: Floats, reach: float = _USUAL_REACH) -> Singles:
         return ((values - self.centres) / self.spreads).clip(-reach, reach).astype(np.float32)
+
+
+def table_of(terms: Iterable[tuple[int, ...]]) -> Integers:
+    return np.array([term + (-1,) * (MOST_FACTORS - len(term)) for term in terms], int).reshape(-1, MOST_FACTORS)
+
+
+@lean
+def _multiply(values: Floats, terms: Integers) -> None:
+    """Fill in a row for each term, and last a row of ones, after the rows of the factors."""
+    values[-1] = 1
+    for number, term in enumerate(terms):
+        row = values[len(values) - 1 - len(terms) + number]
+        row[:] = PRODUCT_GAIN
+        for factor in term:
+            for step in range(unsigned(len(row) * (factor >= 0))):
+                row[step] *= values[factor, step]
+
+
+def features_of(factors: Singles, terms: Integers) -> Floats:
+    """A row for each factor, for each of their products, and for a constant 1."""
+    values = np.empty((factors.shape[1] + len(terms) + 1, len(factors)))
+    values[: factors.shape[1]] = factors.T
+    direct(_multiply)(values, terms)
+    return values
 
 
 @kept
@@ -59,24 +85,28 @@ class Inputs(NamedTuple):
     """The values of a single action, if it has few."""
     slots: int
     """For those."""
-    has_products: bool
+    reach: float
+    """Spreads from its centre, beyond which an input is held."""
+    boxes: Floats
+    """Of states in which the world is otherwise than just outside. Each has a mark, as a choice has."""
+    terms: Integers
+    """Products of inputs and marks: a row of factors for each, filled up with -1."""
 
     @classmethod
-    def untried(cls, values: Floats, actions: int, has_products: bool) -> "Inputs":
-        none = np.zeros(values.shape[1], bool)
-        return cls(
-            Units.of(values, None), np.float32(1) - none, none, np.zeros(0), CHOICES * (actions == 1), has_products
-        )
+    def untried(cls, values: Floats, states: int) -> "Inputs":
+        none, slots = np.zeros(values.shape[1], bool), CHOICES * (values.shape[1] == states + 1)
+        units, no_boxes = Units.of(values, None), np.zeros((0, 2, states))
+        return cls(units, np.float32(1) - none, none, np.zeros(0), slots, _POLYNOMIAL_REACH, no_boxes, table_of([]))
 
     def updated(self, values: Floats, moves: Floats) -> "Inputs":
         """For a context's states and actions, and its changes of state."""
-        units, drifts = Units.of(values, self.units), self.heeded == 0
+        units, drifts, is_clock = Units.of(values, self.units), self.heeded == 0, np.zeros(moves.shape[1], bool)
         if len(values) >= _BLOCKS * _LEAST_BLOCK:
             blocks = units.applied(values[len(values) % _BLOCKS :]).reshape(_BLOCKS, -1, values.shape[1])
             drifts = blocks.mean(axis=1).var(axis=0) > 2 * blocks.var(axis=1).mean(axis=0)
+            is_clock = (moves > 0).mean(axis=0) >= _RISING
         heeded = self.needed | ~drifts
-        if len(values) >= _LEAST_BLOCK:
-            heeded[: moves.shape[1]] &= (moves > 0).mean(axis=0) < _RISING
+        heeded[: moves.shape[1]] &= ~is_clock
         choices = [*dict.fromkeys([*self.choices, *np.unique(values[:, -1])[: self.slots + 1]])]
         return self._replace(
             units=units,
@@ -94,12 +124,13 @@ class Inputs(NamedTuple):
         return self._replace(needed=self.needed | ((left_out.T @ errors) ** 2 > _EXPLAINED * sizes).any(axis=1))
 
     def plain(self, values: Floats) -> Singles:
-        return self.units.applied(values) * self.heeded
+        return self.units.applied(values, self.reach) * self.heeded
 
-    def applied(self, values: Floats) -> Singles:
-        """The plain inputs, a mark for each choice, their products, and a constant 1."""
-        plain, chosen = self.plain(values), np.zeros((len(values), self.slots), np.float32)
+    def factors(self, values: Floats) -> Singles:
+        """The plain inputs, and a mark for each choice and box."""
+        chosen = np.zeros((len(values), self.slots), np.float32)
         chosen[:, : len(self.choices)] = values[:, -1:] == self.choices
-        left, right = np.triu_indices(plain.shape[1] * self.has_products)
-        products = np.float32(PRODUCT_GAIN) * plain[:, left] * plain[:, right]
-        return np.hstack([plain, chosen, products, np.ones((len(values), 1), np.float32)])
+        inside = np.zeros((len(values), MOST_BOXES), np.float32)
+        for mark, box in zip(inside.T, self.boxes, strict=False):
+            mark[:] = within([box], values)
+        return np.hstack([self.plain(values), chosen, inside])

@@ -13,10 +13,12 @@ from scd.limits import MAX_CONTEXTS
 from scd.models.base import Difference, Evidence, Past, Replay
 from scd.models.dynamics import regions
 from scd.models.dynamics.design import design_for
-from scd.models.dynamics.fit import Fit, Steps, fit_to
+from scd.models.dynamics.fit import Fit, fit_to
+from scd.models.dynamics.lesson import Steps
 from scd.models.dynamics.prediction import Predictions, predict, predictions_for
 from scd.models.dynamics.rivals import IDLE, rival_gains
-from scd.models.dynamics.signals import BETS, BY_INPUT, LEAST_TRUST, Factors, write_signals
+from scd.models.dynamics.scans import scanned
+from scd.models.dynamics.signals import BETS, BY_INPUT, ENDINGS, LEAST_TRUST, SHIFT, WIDER, Factors, write_signals
 from scd.models.dynamics.threads import on_one_thread
 from scd.models.dynamics.trial import Trial
 from scd.models.fitted import FittedModel
@@ -30,6 +32,9 @@ _MOST_ACTION_SCORES = 256
 _RIVALS = 2
 _TRIAL_STEPS = range(8, 512)
 _LEAST_SLACK, _MISFIT_SLACK, _BIAS_SLACK, _SENSOR_SLACK = 0.04, 0.45, 1.5, 1.2  # more hides slighter changes
+_FEEDBACK_SLACK, _TOLERANCE_SLACK = 0.33, 0.7
+_CHANCE = 3.0  # standard errors of a fit
+_FADING = 0.6, 0.9  # a polynomial soon outgrows the outliers of its youth
 _LEAST_FIT, _GOOD_FIT = -8.0, 0.5  # nats for one output, where 0 is about what its spread alone gives
 _CHANGED = 2.0  # nats
 _STALE_AFTER = 2048  # steps
@@ -49,15 +54,20 @@ class DynamicsModel(FittedModel[Fit]):
         outputs = len(self._names)
         groups = min(self._actions, max(1, _MOST_ACTION_SCORES // outputs))
         self._factors = Factors(self._states * self._design.is_dense, groups)
-        bets = (0.1 / outputs,) * BETS * outputs + (0.1,)
+        bets = (0.1 / outputs,) * BETS * outputs + (0.1, 0.05)
         rivals = tuple(range(len(bets), len(bets) + _RIVALS * self._design.is_dense))
-        scores = outputs * (BY_INPUT + sum(self._factors)) + 1
-        self.signals = Signals(bets=bets + (0.2,) * len(rivals), scores=scores, rivals=rivals)
+        scores = outputs * (BY_INPUT + sum(self._factors))
+        scans = outputs * self._design.is_dense
+        self.signals = Signals(bets=bets + (0.2,) * len(rivals), scans=scans, scores=scores, rivals=rivals)
         steps = min(8192, _SAMPLE_BYTES // (8 * encoder.width))
         self.keeping = Keeping(latest=steps // 4, earlier=steps * 3 // 4, youth=0.8)
         self.most_contexts = min(MAX_CONTEXTS, _STORED_BYTES // (16 * steps * encoder.width))
         self._rivals: dict[tuple[int, int], int] = {}
         """For each context and bet, the context that it is on."""
+        self._rough: Fit | None = None
+        """The latest fit, once one has needed a network. All others then get one too."""
+        self._habit = 1.0
+        """That of the policy at the latest fit, which an older context may never have met."""
         self._units: Floats | None = None
         """The outputs' spreads when first fitted: the unit of every context's likelihoods."""
 
@@ -67,52 +77,81 @@ class DynamicsModel(FittedModel[Fit]):
         outputs = outputs.copy()
         outputs[:, : self._states] -= inputs[:, : self._states]
         steps = Steps(inputs, outputs, rows[:, FLAGS].astype(int) & TERMINATED, self._states, int(rows[-1, STEP]) + 1)
+        if self._rough and (not (before := earlier or kin) or before.predictor.is_polynomial):
+            earlier, kin = None, self._rough
         trial = self._tried(earlier, rows) if earlier else kin.trial if kin else Trial.untried(len(self._names))
-        return fit_to(steps, earlier or kin, trial, self._design)
+        lender = earlier.lender if earlier else kin and (kin.lender or kin)
+        fit = fit_to(steps, earlier or kin, lender, trial, self._design)
+        self._rough = None if fit.predictor.is_polynomial else fit
+        self._habit = fit.trial.habit
+        return fit
 
     def _tried(self, fit: Fit, rows: Floats) -> Trial:
         start = max(int(rows[:, STEP].searchsorted(fit.until)), len(rows) - _TRIAL_STEPS.stop)
         found = self._predictions(fit, rows, start, len(rows))
         if np.count_nonzero(trusted := found.trust > LEAST_TRUST) < _TRIAL_STEPS.start:
             return fit.trial
-        errors = found.errors * np.sqrt(found.trust[:, None])
-        return fit.trial.after(errors[trusted], found.states[trusted], found.actions[trusted], self._design)
+        errors = (found.errors * np.sqrt(found.trust[:, None] * found.clarity))[trusted]
+        fading = np.clip(fit.steps / len(rows), *_FADING) if fit.predictor.is_polynomial else 1.0
+        return fit.trial.after(errors, found.states[trusted], found.actions[trusted], self._design, fading)
+
+    def _feedback(self, fit: Fit) -> Singles:
+        """A policy that acts on a sensor's noise makes it foretell the errors, and each policy does so in its way."""
+        return fit.trial.rebound * np.float32(max(fit.trial.habit, self._habit))
+
+    def _slack_by_output(self, fit: Fit) -> Floats:
+        trial, (inputs, outputs, _, head, _), states = fit.trial, fit.predictor, slice(self._states)
+        slack = (
+            _LEAST_SLACK + _MISFIT_SLACK * trial.misfit + 0.7 * trial.misfit**3 + _FEEDBACK_SLACK * self._feedback(fit)
+        )
+        slack += _BIAS_SLACK * np.sqrt((trial.bias + trial.bias.mean()).clip(0) / 2)
+        slack += _TOLERANCE_SLACK * head.tolerances / head.scales
+        # A sensor's noise pulls predictions toward where the states usually are, and a policy can move that.
+        noise = (trial.rebound * head.scales * outputs.spreads)[states] / inputs.units.spreads[states]
+        slack[states] += np.minimum(_SENSOR_SLACK * noise, 0.4)
+        return np.asarray(slack, float)
 
     def slack(self, fit: Fit) -> Floats:
-        misfit, states = fit.trial.misfit, slice(self._states)
-        slack = _LEAST_SLACK + _MISFIT_SLACK * misfit + 0.7 * misfit**3
-        slack += _BIAS_SLACK * np.sqrt((fit.trial.bias + fit.trial.bias.mean()).clip(0) / 2)
-        # A sensor's noise pulls predictions toward where the states usually are, and a policy can move that.
-        noise = (fit.trial.rebound * fit.head.scales * fit.outputs.spreads)[states] / fit.inputs.units.spreads[states]
-        slack[states] += np.minimum(_SENSOR_SLACK * noise, 0.4)
         by_score = [1] * (BY_INPUT + self._factors.states) + [0.2 + 0.8 * fit.trial.habit] * self._factors.groups
-        return np.append(np.outer(slack, by_score), _LEAST_SLACK)
+        slack = np.outer(self._slack_by_output(fit), by_score)
+        slack[:, -self._factors.groups :] += _FEEDBACK_SLACK * self._feedback(fit)[:, None]
+        return slack.ravel()
 
     def experience(self, fit: Fit) -> float:
-        return fit.steps / 4
+        return fit.steps / (1.5 if fit.predictor.is_polynomial else 4)
 
     def refit_after(self, fit: Fit, steps: int) -> int:
+        if fit.predictor.is_polynomial:
+            return min(max(16, steps // 2), 4096)
         return min(max(24, steps // (6 if fit.minibatches < 1500 else 3)), 2048)
 
     def _predictions(self, fit: Fit, rows: Floats, start: int, stop: int) -> Predictions:
         found = predictions_for(stop - start, len(self._names), self._states, self._actions)
-        direct(predict)(fit, rows, start, found)
+        direct(predict)(fit.predictor, rows, start, found)
         return found
 
     def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int) -> Replay:
         found, fits = self._predictions(fit, rows, start, stop), np.empty((stop - start, len(self._names) + 1))
         signals = np.zeros((stop - start, self.signals.width), np.float32)
-        direct(write_signals)(found, fit.head, fit.hearing, rows, start, self._factors, signals, fits)
-        self._units = fit.outputs.spreads if self._units is None else self._units
-        fits[:, :-1] += np.log(self._units / fit.outputs.spreads)
+        direct(write_signals)(found, fit.predictor.head, fit.hearing, rows, start, self._factors, signals, fits)
+        spreads = fit.predictor.outputs.spreads
+        self._units = spreads if self._units is None else self._units
+        fits[:, :-1] += np.log(self._units / spreads)
         fits.clip(_LEAST_FIT, -_LEAST_FIT, out=fits)
         # To predict an unfamiliar step well is still worth something.
         fits[(found.trust[:, None] <= LEAST_TRUST) & (fits <= _GOOD_FIT)] = np.nan
         return Replay(signals, fits, details=found)
 
     def replay(self, context: int, rows: Floats, start: int, stop: int) -> Replay:
-        replay = super().replay(context, rows, start, stop)
-        return replay if replay.details else replay._replace(fits=np.full((stop - start, len(self._names) + 1), np.nan))
+        replay, outputs, signals = super().replay(context, rows, start, stop), len(self._names), self.signals
+        if (fit := self.fit_of(context)) is None:
+            return replay._replace(fits=np.full((stop - start, outputs + 1), np.nan))
+        if signals.scans:
+            wider = replay.signals[:, WIDER : BETS * outputs : BETS]
+            shifts = replay.signals[:, signals.first_score + SHIFT :: signals.scores // outputs]
+            slack = self._slack_by_output(fit) + _FEEDBACK_SLACK * self._feedback(fit) + _CHANCE / np.sqrt(fit.steps)
+            replay.signals[-1, signals.first_scan :][:outputs] = scanned(wider, shifts, replay.details, slack)
+        return replay
 
     def activate(self, context: int, others: Sequence[int], past: Past) -> None:
         super().activate(context, others, past)
@@ -133,15 +172,17 @@ class DynamicsModel(FittedModel[Fit]):
             replay.signals[:, bet] = IDLE
             if (rival := self._rivals.get((self.active, bet))) is not None and (other := self.fit_of(rival)):
                 theirs = self._predictions(other, rows, start, stop)
-                replay.signals[:, bet] = rival_gains(fit, replay.details, other, theirs)
+                replay.signals[:, bet] = rival_gains(fit, replay.details, other, theirs, self._feedback(fit))
         return replay.signals
 
     def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:
         fit, outputs, nats = self.fit_of(context), len(self._names), evidence.by_signal
         if fit is None:
             return Difference(1.0, [], ())
-        scores = nats[self.signals.first_score : -1].reshape(outputs, -1)
-        nats = np.append(np.hstack([nats[: BETS * outputs].reshape(outputs, -1), scores]).max(axis=1), nats[-1])
+        scores = nats[self.signals.first_score :].reshape(outputs, -1)
+        bets, ending = nats[: BETS * outputs].reshape(outputs, -1), nats[BETS * outputs + ENDINGS]
+        scans = nats[self.signals.first_scan :][: self.signals.scans].reshape(outputs, -1)
+        nats = np.append(np.hstack([bets, scans, scores]).max(axis=1), ending)
         changed = np.flatnonzero(nats >= min(_CHANGED, nats.max()))
         names, found = [[*self._names, "terminated"][output] for output in changed], evidence.replay.details
         z = (found.errors / (fit.hearing.optimism * fit.hearing.widening))[:, changed[changed < outputs]]
@@ -149,12 +190,13 @@ class DynamicsModel(FittedModel[Fit]):
         boxes, share = regions.changed_boxes(states, z, found.trust, fit.exemplars)
         if not boxes and changed[0] < self._states:
             return Difference(1.0, [], ())
+        sides = [-1 - int(np.isfinite(box).sum()) for box in boxes]
         seen = np.vstack([states, fit.exemplars])
         bounds = np.array([seen.min(axis=0), seen.max(axis=0)])
         boxes = [np.clip(box, *bounds) for box in boxes or [bounds]]
         region = [{"low": low.tolist(), "high": high.tolist(), "outputs": names} for low, high in boxes]
-        # Boxes that hold about as much are no news.
-        return Difference(share, region, (*changed.tolist(), *[-1] * len(boxes), -2 - int(np.log2(1 + 64 * share))))
+        # Boxes with as many sides that hold about as much are no news.
+        return Difference(share, region, (*changed.tolist(), *sides, -1 - int(np.log2(1 + 64 * share))))
 
     def stale(self, region: Region, latest: Floats) -> Region:
         states = latest[-_STALE_AFTER:, DATA : DATA + self._states]

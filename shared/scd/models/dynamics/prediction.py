@@ -8,15 +8,19 @@ import numpy as np
 from scd.arrays import Floats, Singles, single, unsigned
 from scd.evidence.log import DATA
 from scd.jit import inlined, kernel, lean
-from scd.models.dynamics.fit import Fit
-from scd.models.dynamics.inputs import PRODUCT_GAIN, REACH, Inputs
-from scd.models.dynamics.neighbours import MOST_EXEMPLARS, NEIGHBOURS, correction, find_nearest
+from scd.models.dynamics.inputs import PRODUCT_GAIN, Inputs
+from scd.models.dynamics.neighbours import MOST_EXEMPLARS, Keys, beyond, correction, find_nearest, meets_limit
 from scd.models.dynamics.network import MOST_LOG_SCALE, Network, activated
+from scd.models.dynamics.predictor import Predictor
+from scd.models.dynamics.regions import MOST_BOXES
 
 _LATELY, _LEAST_MOTION = 6, 0.15  # steps; and what a step counts that stays in its place
 _FAMILIAR = 1.5  # the leverage, over the usual, up to which a step counts in full
+_STRANGE = 10.0  # that leverage's excess, up to which a network's errors grow only with its root
 _TILT = 0.05  # the variance that even a plane's predictions gain with leverage
 _UNSEEN = 50.0  # the leverage that comes of a direction in which the steps never varied, as under a fixed policy
+_BLUR = 0.05  # spreads around a box's sides, which no steps can place exactly
+_STOPPED = 2.0  # scales by which a limit must show
 
 
 class Predictions(NamedTuple):
@@ -26,6 +30,8 @@ class Predictions(NamedTuple):
     """In scales."""
     means: Singles
     log_scales: Singles
+    clarity: Singles
+    """The share of an error's variance that is the usual one. The rest is the fit's own, and does not average out."""
     states: Singles
     actions: Singles
     """Both in the fit's own units."""
@@ -38,7 +44,7 @@ class Predictions(NamedTuple):
 
 
 def predictions_for(steps: int, outputs: int, states: int, actions: int) -> Predictions:
-    shapes = [(steps, outputs)] * 3 + [(steps, states), (steps, actions), (steps,), (steps,), (steps,)]
+    shapes = [(steps, outputs)] * 4 + [(steps, states), (steps, actions), (steps,), (steps,), (steps,)]
     return Predictions(*(np.empty(shape, np.float32) for shape in shapes))
 
 
@@ -58,18 +64,29 @@ def _product(vector: Singles, matrix: Singles, out: Singles) -> None:
 
 @inlined
 def _apply(inputs: Inputs, values: Floats, features: Singles) -> bool:
-    """As `Inputs.applied`, into zeros. Returns whether the action is one that the fit knows."""
+    """As `features_of`, into zeros. Returns whether the fit knows the action, and on which side of each box it is."""
     count, is_known = len(inputs.heeded), len(inputs.choices) == 0
     for index in range(count):
         value = (values[index] - inputs.units.centres[index]) / inputs.units.spreads[index]
-        features[index] = min(max(value, -REACH), REACH) * inputs.heeded[index]
+        features[index] = min(max(value, -inputs.reach), inputs.reach) * inputs.heeded[index]
     for choice in range(len(inputs.choices)):
         features[count + choice] = is_chosen = values[count - 1] == inputs.choices[choice]
         is_known |= is_chosen
-    at = count + inputs.slots
-    for left in range(count * inputs.has_products):
-        for right in range(left, count):
-            features[at], at = single(PRODUCT_GAIN) * features[left] * features[right], at + 1
+    at = count + inputs.slots + MOST_BOXES
+    for number, box in enumerate(inputs.boxes):
+        depth = math.inf
+        for state in range(box.shape[1]):
+            room = min(values[state] - box[0, state], box[1, state] - values[state])
+            depth = min(depth, room / inputs.units.spreads[state])
+        features[at - MOST_BOXES + number] = depth >= 0
+        is_known &= abs(depth) > _BLUR
+    for term in inputs.terms:
+        product = single(PRODUCT_GAIN)
+        for factor in term:
+            if factor < 0:
+                break
+            product *= features[factor]
+        features[at], at = product, at + 1
     features[at] = 1
     return is_known
 
@@ -94,45 +111,72 @@ def _motion(inputs: Inputs, values: Floats, earlier: Floats, states: int) -> flo
     return min(_LEAST_MOTION + squares, 1.0)
 
 
+@inlined
+def _write_errors(
+    predictor: Predictor,
+    values: Floats,
+    features: Singles,
+    predicted: Singles,
+    nearest: Keys,
+    squared_distance: float,
+    strangeness: float,
+    found: Predictions,
+    step: int,
+) -> float:
+    """Returns from 0 to 1 how well the fit knows the place, for the output that it knows best."""
+    head, mapped, units = predictor.head, predictor.errors, predictor.outputs
+    inputs, outputs, states = len(predictor.inputs.heeded), len(units.centres), found.states.shape[1]
+    remoteness, known, is_free = beyond(mapped, features, squared_distance), 0.0, True
+    for output in range(outputs):
+        target = values[inputs + output] - (values[output] if output < states else 0.0)
+        error = (target - units.centres[output]) / units.spreads[output] - predicted[output]
+        expected = scale = math.exp(
+            min(max(predicted[outputs + output], head.least_log_scales[output]), MOST_LOG_SCALE)
+        )
+        if len(mapped.errors):
+            shift, scale = correction(mapped, nearest, squared_distance, head, output, scale)
+            error -= shift
+        variance = strangeness * scale * scale
+        doubted = variance + (head.steepness[output] * remoteness) ** 2
+        known, scale = max(known, variance / doubted), math.sqrt(doubted)
+        if len(mapped.errors) and output < states and abs(error) > _STOPPED * scale and predictor.inputs.heeded[output]:
+            move = target / predictor.inputs.units.spreads[output]
+            is_free &= not meets_limit(mapped, output, features[output], move, error)
+        found.errors[step, output] = min(max(error / scale, -1e9), 1e9)
+        found.means[step, output], found.log_scales[step, output] = predicted[output], math.log(scale)
+        found.clarity[step, output] = min(expected * expected / doubted, 1)
+    return known * is_free
+
+
 @kernel
-def predict(fit: Fit, rows: Floats, start: int, found: Predictions) -> None:
+def predict(predictor: Predictor, rows: Floats, start: int, found: Predictions) -> None:
     """A row holds a state, an action, a next state, and perhaps a reward."""
-    inputs, outputs, error_map = len(fit.inputs.heeded), len(fit.outputs.centres), fit.errors
-    states = found.states.shape[1]
-    features, whitened = np.empty(len(fit.network.head), np.float32), np.empty(len(fit.network.head), np.float32)
-    hidden, predicted = np.empty(len(fit.network.second), np.float32), np.empty(2 * outputs + 1, np.float32)
-    distances, nearest = np.empty(MOST_EXEMPLARS + 1, np.float32), np.empty(NEIGHBOURS, np.int64)
+    inputs, network, head, states = predictor.inputs, predictor.network, predictor.head, found.states.shape[1]
+    features, predicted = np.empty(len(network.head), np.float32), np.empty(network.head.shape[1], np.float32)
+    hidden, whitened = np.empty(len(network.second), np.float32), np.empty(head.whitening.shape[1], np.float32)
+    distances = np.empty(MOST_EXEMPLARS, np.float32)
+    nearest = distances.view(np.int32)
     for step in range(len(found.trust)):
         values = rows[start + step, DATA:]
         features[:] = hidden[:] = whitened[:] = predicted[:] = 0
-        is_known = _apply(fit.inputs, values, features)
-        _forward(fit.network, features, hidden, predicted)
-        _product(features, fit.head.whitening, whitened)
-        leverage, remoteness = 0.0, 1.0
+        is_known = _apply(inputs, values, features)
+        _forward(network, features, hidden, predicted)
+        _product(features, head.whitening, whitened)
+        leverage = 0.0
         for value in whitened:
-            leverage += float(value * value)
+            leverage += float(value) * float(value)
         excess = max(0.0, leverage / _FAMILIAR - 1)
-        variance = (1 + fit.head.exposure * excess) ** 2 + _TILT * excess + (excess / _UNSEEN) ** 4
-        found.trust[step] = is_known / variance
-        motion = _motion(fit.inputs, values, rows[max(start + step - _LATELY, 0), DATA:], states)
-        found.motion[step] = 1 - fit.head.exposure * (1 - motion)
-        found.ending[step] = 1 / (1 + math.exp(-predicted[-1]))
+        distance = (
+            find_nearest(predictor.errors.inputs, features, distances, nearest) if len(predictor.errors.errors) else 0.0
+        )
+        strangeness = 1 + head.exposure * excess
+        known = _write_errors(predictor, values, features, predicted, nearest, distance, strangeness, found, step)
+        distrust = (head.exposure * excess / _STRANGE) ** 4 + _TILT * excess + (excess / _UNSEEN) ** 4
+        found.trust[step] = is_known * known / (1 + distrust)
+        motion = _motion(inputs, values, rows[max(start + step - _LATELY, 0), DATA:], states)
+        found.motion[step] = 1 - head.exposure * (1 - motion)
+        found.ending[step] = min(1 / (1 + math.exp(-predicted[-1])), head.surest_ending)
         for state in range(states):
             found.states[step, state] = features[state]
-        for action in range(states, inputs):
+        for action in range(states, len(inputs.heeded)):
             found.actions[step, action - states] = features[action]
-        if len(error_map.errors):
-            distance = find_nearest(error_map.inputs, features, distances, nearest)
-            remoteness += math.sqrt(fit.head.exposure) * max(0.0, math.sqrt(distance / error_map.reach) - 1)
-        for output in range(outputs):
-            target = values[inputs + output] - (values[output] if output < states else 0.0)
-            target = (target - fit.outputs.centres[output]) / fit.outputs.spreads[output]
-            log_scale = min(max(predicted[outputs + output], fit.head.least_log_scales[output]), MOST_LOG_SCALE)
-            error, scale = target - predicted[output], math.exp(log_scale)
-            if len(error_map.errors):
-                shift, scale = correction(error_map.errors, nearest, output, scale, fit.head.scales[output])
-                error, scale = error - shift, scale * remoteness
-                log_scale = math.log(scale)
-            error = min(max(error / scale, -1e9), 1e9)
-            found.errors[step, output], found.means[step, output] = error, predicted[output]
-            found.log_scales[step, output] = log_scale

@@ -17,15 +17,17 @@ from scd.models.dynamics.trial import Hearing
 IDLE = -0.02
 """What the bet gains on a step that tells the two apart no better than their own errors do."""
 
-# Two fits of one world differ by so many scales, and by more if the rival is much older. They also do where the
-# state lingers: a fit that has been there has learned some of the sensors' noise.
-_LEAST_MISS, _MISS_STEPS, _MISFIT_STEPS, _MISS_IF_LINGERING = 0.4, 500, 4000, 0.5
+# Two fits of one world differ by so many scales, and by more if the rival is much older.
+_LEAST_MISS, _MISS_STEPS, _MISFIT_STEPS = 0.4, 500, 4000
+_MISS_BY_TOLERANCE, _MISS_BY_FEEDBACK = 1.5, 1.2
 
 
-def rival_gains(fit: Fit, own: Predictions, rival: Fit, theirs: Predictions) -> Singles:
-    gains, log_units = np.empty_like(own.trust), np.log(rival.outputs.spreads / fit.outputs.spreads)
+def rival_gains(fit: Fit, own: Predictions, rival: Fit, theirs: Predictions, feedback: Singles) -> Singles:
+    gains, log_units = np.empty_like(own.trust), np.log(rival.predictor.outputs.spreads / fit.predictor.outputs.spreads)
     misses = _LEAST_MISS + (_MISS_STEPS + _MISFIT_STEPS * fit.trial.misfit) * max(0.0, 1 / fit.steps - 1 / rival.steps)
-    direct(_write)(own, theirs, log_units, fit.hearing, misses, fit.trial.rebound, gains)
+    misses += _MISS_BY_TOLERANCE * fit.predictor.head.tolerances / fit.predictor.head.scales
+    misses += _MISS_BY_FEEDBACK * feedback
+    direct(_write)(own, theirs, log_units, fit.hearing, misses, gains)
     return gains
 
 
@@ -36,7 +38,6 @@ def _write(
     log_units: Floats,
     hearing: Hearing,
     misses: Singles,
-    rebound: Singles,
     gains: Singles,
 ) -> None:
     for step in range(len(gains)):
@@ -46,8 +47,9 @@ def _write(
             ratio = math.exp(theirs.log_scales[step, output] + log_units[output] - own.log_scales[step, output]) / scale
             z = own.errors[step, output] / scale
             shift = z - theirs.errors[step, output] * ratio
-            miss = misses[output] + _MISS_IF_LINGERING * rebound[output] * (1 - own.motion[step])
+            miss = misses[output]
             if abs(shift) > miss:
                 gain = log_density(z - shift + math.copysign(miss, shift), 1.0) - log_density(z, 1.0)
+                gain *= own.clarity[step, output] * theirs.clarity[step, output]
                 total, most = total + hearing.tempering[output] * gain, max(most, hearing.caps[0, output])
         gains[step] = IDLE + math.sqrt(own.trust[step] * theirs.trust[step]) * min(max(total, -2 * most), most)

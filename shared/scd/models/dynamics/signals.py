@@ -1,4 +1,4 @@
-"""Turns a fit's errors into signals. The last score is that of termination."""
+"""Turns a fit's errors into signals."""
 
 import math
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from scd.arrays import Floats, Singles, quick_log, signed, single
 from scd.evidence.log import FLAGS
 from scd.jit import inlined, lean
+from scd.models.dynamics.endings import ending_gain
 from scd.models.dynamics.head import OUTLIER, Head
 from scd.models.dynamics.network import FREEDOM, LEAST_LOG_SCALE
 from scd.models.dynamics.prediction import Predictions
@@ -14,16 +15,16 @@ from scd.saving.snapshot import kept
 from scd.steps import TERMINATED
 
 WIDER, JOLTS, NARROWER = range(BETS := 3)
-"""Each output's bets: that its errors are larger; that some are outliers; that they are smaller.
-
-One more comes after those: that all outputs' errors are a little larger.
-"""
+"""Each output's bets: that its errors are larger; that some are outliers; that they are smaller."""
+ALL_WIDER, ENDINGS = range(2)
+"""The bets after those: that all outputs' errors are a little larger; that episodes end in other places."""
 SHIFT, GAIN, BY_INPUT = range(3)
 """Each output's scores: its error; that times its predicted mean; and that times each of the `Factors`."""
 LEAST_TRUST = 0.1
 
 _WIDER, _ALL_WIDER, _NARROWER = 2.5, 1.6, 0.25  # scales
 _NARROWER_TOLL = 0.4  # a fit's scale errs on the wide side, and twice as far if the fit is bent
+_OWN_ERROR = 2.5  # scales, where all of an error is the fit's own
 _MOST_SCORE = 2.0  # so that the few steps of one rare place, where the fit errs, are no alarm
 
 
@@ -67,17 +68,19 @@ def write_signals(
     for step in range(steps):
         out, trust = signals[step], found.trust[step]
         root = math.sqrt(trust)
-        all_wider = 0.0
+        all_wider, least_clarity = 0.0, 1.0
         for output in range(outputs):
             error, log_scale = found.errors[step, output], found.log_scales[step, output]
             optimism, sharpness = hearing.optimism[output], hearing.sharpness[output]
             fits[step, output] = log_density(error / optimism, 1.0) - log_scale - quick_log(optimism)
 
             z, bets = error * root / (optimism * hearing.widening[output]), out[output * BETS :]
-            _bet(hearing, output, z, trust, bets)
-            wider = hearing.tempering[output] * (log_density(z, _ALL_WIDER) - log_density(z, 1.0))
+            least_clarity = min(least_clarity, found.clarity[step, output])
+            excess = max(0.0, abs(z) - _OWN_ERROR * (1 - found.clarity[step, output]))
+            _bet(hearing, output, excess, trust, bets)
+            wider = hearing.tempering[output] * (log_density(excess, _ALL_WIDER) - log_density(excess, 1.0))
             all_wider += min(wider, hearing.caps[0, output])
-            is_usual = LEAST_LOG_SCALE + 1.5 < log_scale < quick_log(head.scales[output]) + 0.15
+            is_usual = log_scale > LEAST_LOG_SCALE + 1.5 and abs(log_scale - quick_log(head.scales[output])) < 0.15
             narrower = log_density(error, _NARROWER) - log_density(error, 1.0) - _NARROWER_TOLL * (1 + head.exposure)
             bets[NARROWER] = (
                 found.motion[step] * narrower if hearing.is_noise[output] and is_usual and trust == 1 else -0.1
@@ -85,9 +88,9 @@ def write_signals(
 
             clip, reach = 1.5 * (1 + sharpness), 0.9 + 0.5 * sharpness
             score = root * math.sqrt(hearing.tempering[output]) * min(max(z, -clip), clip) * (abs(z) < OUTLIER)
-            score = score if trust > LEAST_TRUST else math.nan
+            score = score * found.clarity[step, output] if trust > LEAST_TRUST else math.nan
             effect = (found.means[step, output] - head.effects[0, output]) * head.effects[1, output]
-            mine = out[len(out) - 1 - (outputs - output) * scores :]
+            mine = out[len(out) - (outputs - output) * scores :]
             moved = score * math.sqrt(found.motion[step])
             mine[SHIFT], mine[GAIN] = moved, moved * min(max(effect, -reach), reach)
             for state in range(states):
@@ -101,7 +104,7 @@ def write_signals(
             for index in range(scores):
                 if abs(mine[index]) > _MOST_SCORE:
                     mine[index] = math.copysign(_MOST_SCORE, mine[index])
-        out[outputs * BETS] = trust * all_wider / math.sqrt(outputs)
+        out[outputs * BETS + ALL_WIDER] = trust * all_wider / math.sqrt(outputs)
         chance, ended = found.ending[step], signed(rows[start + step, FLAGS]) & TERMINATED
-        out[-1] = trust * (ended - chance) / math.sqrt(chance * (1 - chance) + 0.1) if trust > LEAST_TRUST else math.nan
+        out[outputs * BETS + ENDINGS] = ending_gain(chance, ended, head.ending_rate) * trust * least_clarity
         fits[step, outputs] = math.log(0.02 + (chance if ended else 1 - chance))

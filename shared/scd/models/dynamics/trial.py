@@ -6,7 +6,8 @@ import numpy as np
 
 from scd.arrays import Singles
 from scd.models.dynamics.design import Design
-from scd.models.dynamics.head import Head, deviation
+from scd.models.dynamics.head import Head
+from scd.models.dynamics.robust import deviation
 from scd.saving.snapshot import kept
 
 JOLT, GROSS = 4.0, 25.0
@@ -14,6 +15,8 @@ JOLT, GROSS = 4.0, 25.0
 
 _MEMORY, _BIAS_MEMORY, _OUTLIER_MEMORY = 200, 2000, 4000  # steps
 _BLOCK = 16  # outliers within so many steps are one cluster
+_LEAST_POWER = 0.5  # errors far below their scale mislead nobody, whatever their cause
+_UNMAPPED = 0.25  # of a fit's outliers on its own steps: the least that it will meet on new ones
 _POOLED = 4  # outliers
 _YOUTH = 400  # steps, which have shown only a part of the world
 _WIDE_YOUTH = 80  # steps, at which a fit's errors may be twice what it expects
@@ -21,11 +24,8 @@ _BENT = 3.5  # scales
 _LASTING = 12  # steps
 _ALL_MISFIT = 4.0  # without noise, the scale is that of the fit's errors so far, which new places far exceed
 _FREE_MISFIT = 0.08  # chance gives this much
-_LEAST_CAP, _MOST_CAP = 0.08, 4.0  # nats a step
-_JOLT_SHARE, _MORE_JOLTS = (
-    0.025,
-    2,
-)  # a bet on outliers pays above this share, plus so many times the usual
+_LEAST_CAP, _MOST_CAP = 0.08, 2.8  # nats a step
+_JOLT_SHARE, _MORE_JOLTS = 0.01, 2  # a bet on outliers pays above this share, plus so many times the usual
 _BLUNT = 0.01  # the share of steps that follow an outlier with another, at which an output is half as sharp
 
 
@@ -36,7 +36,7 @@ class Trial(NamedTuple):
     optimism: Singles
     """Its errors on new steps, over its scale."""
     misfit: Singles
-    """The share of those errors that is the network's own, and so comes again in the same place."""
+    """The share of those errors that is the fit's own, and so comes again in the same place."""
     rebound: Singles
     """The share that is a sensor's noise, and so comes back negated on the next step."""
     bias: Singles
@@ -57,27 +57,29 @@ class Trial(NamedTuple):
         """The more of an output the network has to explain, the more of what is left is its own error."""
         return self._replace(misfit=np.maximum(self.misfit, 0.5 / (1 + (_BENT / (bends + 1e-3)) ** 2)))
 
-    def after(self, errors: Singles, states: Singles, actions: Singles, design: Design) -> "Trial":
-        """With further steps, in order."""
+    def after(self, errors: Singles, states: Singles, actions: Singles, design: Design, fading: float) -> "Trial":
+        """With further steps, in order. `fading` is how much the outliers of earlier fits still tell."""
         share, sizes = np.float32(len(errors) / (len(errors) + _MEMORY)), deviation(errors)
-        tame, some = (errors / sizes).clip(-3, 3), slice(-_MEMORY, None)
+        tame, some = (errors / np.maximum(sizes, 1)).clip(-3, 3), slice(-_MEMORY, None)
         distances = (states[some] ** 2).sum(axis=1) - 2 * states[some] @ states[some].T
         np.fill_diagonal(distances, np.inf)
-        power = (tame * tame).mean(axis=0) + 1e-6
+        power = np.maximum((tame * tame).mean(axis=0), _LEAST_POWER)
         misfit = (tame[some] * tame[some][distances.argmin(axis=1)]).mean(axis=0) / power
         persistence = (tame[1:] * tame[:-1]).mean(axis=0) / power
         misfit, rebound = np.maximum(misfit, design.is_dense * persistence), -2 * persistence
         is_outlier = np.abs(errors) > np.multiply.outer([JOLT, GROSS], np.maximum(sizes, 1))[:, None]
         counts = np.add.reduceat(is_outlier, np.arange(0, len(errors), _BLOCK), axis=1, dtype=np.float32)
         kept_share = np.float32(_OUTLIER_MEMORY / (_OUTLIER_MEMORY + len(errors)))
+        still_telling = np.float32(fading) * kept_share
         return Trial(
             self.optimism ** (1 - share) * sizes.clip(1, 10) ** share,
             (self.misfit + share * (misfit - self.misfit)).clip(0, 1),
             (self.rebound + share * (rebound - self.rebound)).clip(0, 1),
             self.bias
-            + np.float32(len(errors) / _BIAS_MEMORY) * (tame.mean(axis=0) ** 2 - power / len(errors) - self.bias),
-            kept_share * self.outliers + counts.sum(axis=1),
-            kept_share * self.pairs + (counts * (counts - 1)).sum(axis=1),
+            + np.float32(len(errors) / _BIAS_MEMORY)
+            * (tame.mean(axis=0) ** 2 - tame.var(axis=0) / len(errors) - self.bias),
+            still_telling * self.outliers + counts.sum(axis=1),
+            still_telling * self.pairs + (counts * (counts - 1)).sum(axis=1),
             float(kept_share * self.steps + len(errors)),
             float(self.habit + share * (_foretold(actions, states) - self.habit)),
         )
@@ -110,6 +112,7 @@ class Hearing(NamedTuple):
     @classmethod
     def of(cls, trial: Trial, head: Head, steps: int, design: Design) -> "Hearing":
         shares, misfit, varies = (trial.outliers + 1) / (trial.steps + 100), trial.misfit, head.varies
+        shares[0] = np.maximum(shares[0], _UNMAPPED * head.wildness)
         # An output that has had few outliers is taken to have them as the others do.
         pooled = trial.pairs.sum(axis=1, keepdims=True) / (trial.outliers.sum(axis=1, keepdims=True) + 1)
         followers = (trial.pairs + _POOLED * pooled + design.followers) / (trial.outliers + _POOLED)
@@ -124,7 +127,7 @@ class Hearing(NamedTuple):
         caps = design.outlier_worth * -np.log(shares.clip(max=0.5)) / runs
         caps = np.maximum(np.minimum(caps, _MOST_CAP) * steps / (steps + _YOUTH), _LEAST_CAP)
         toll = _JOLT_SHARE * caps[0] + _MORE_JOLTS * (shares * caps).sum(axis=0) + design.jolt_toll
-        is_noise = (sharpness > 0.5) & (shares[0].max() < 0.004) & (misfit.max() < 0.2)
+        is_noise = (sharpness > 0.5) & (shares[0].max() < 0.004) & (misfit.max() < 0.2) & (head.is_even > 0)
         widening = 1 + (design.widening + _ALL_MISFIT * misfit**3) * misfit**3 + _WIDE_YOUTH / steps
         parts = trial.optimism, widening, tempering, sharpness, caps, toll, is_noise
         return cls._make([*(part.astype(np.float32) for part in parts), design.jolt, trial.habit])

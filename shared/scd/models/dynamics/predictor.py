@@ -1,0 +1,50 @@
+"""All that it takes to predict a step. A polynomial is held as a network without hidden units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scd.arrays import Floats, Singles
+from scd.models.dynamics.head import Head
+from scd.models.dynamics.inputs import Inputs, Units, features_of
+from scd.models.dynamics.lesson import Lesson
+from scd.models.dynamics.neighbours import ErrorMap
+from scd.models.dynamics.network import Network
+from scd.saving.snapshot import kept
+
+_WILD = 30  # scales
+
+
+class Solution(NamedTuple):
+    inputs: Inputs
+    network: Network
+    head: Head
+    errors: Singles
+    scales: Singles
+    """Both on some of a lesson's steps."""
+
+
+@kept
+class Predictor(NamedTuple):
+    inputs: Inputs
+    outputs: Units
+    network: Network
+    head: Head
+    errors: ErrorMap
+
+    @classmethod
+    def of(cls, found: Solution, lesson: Lesson, has_map: bool) -> "Predictor":
+        rows, bounds, mapped = lesson.steps.inputs[lesson.some], _WILD * found.scales, ErrorMap.empty()
+        if has_map:
+            mapped = ErrorMap.of(found.inputs.plain(rows), found.errors.clip(-bounds, bounds), lesson.some)
+        inputs = found.inputs.explaining(rows, (found.errors / found.scales).clip(-3, 3))
+        return cls(inputs, lesson.outputs, found.network, found.head, mapped)
+
+    @property
+    def is_polynomial(self) -> bool:
+        return not self.network.second.size
+
+    def polynomial_at(self, values: Floats) -> Floats:
+        """The outputs' means for these states and actions, in the stream's own units."""
+        means = features_of(self.inputs.factors(values), self.inputs.terms).T @ self.network.head
+        return np.asarray(means[:, : self.network.outputs] * self.outputs.spreads + self.outputs.centres)
