@@ -37,7 +37,8 @@ def later_start(contexts: Contexts, chain: Chain, review: Naming) -> int:
     if earlier.against_previous <= min(DECISIVE, review.against_previous - CONTRADICTED):
         start, lead = _overtaking(contexts, chain.made, chain, now - contexts.model.shortest)
         if chain.alarm < start < chain.alarm + _JUST_BEFORE and lead > 2 * CONTRADICTED:
-            return start
+            has_faded = contexts.weigh(chain.previous, chain.start, start).against < 2 * CONTRADICTED
+            return start if has_faded else chain.start
     return chain.start
 
 
@@ -48,7 +49,7 @@ def _is_faint(contexts: Contexts, chain: Chain, stop: int) -> bool:
 
 
 def _overtaking(contexts: Contexts, context: int, chain: Chain, stop: int) -> tuple[int, float]:
-    """The step from which a context fits better than the previous one, and that one's lead until then."""
+    """The step from which a context fits better than the previous one, and the lesser of their leads on either side."""
     fits, previous_fits = (contexts.weigh(which, chain.start, stop).replay.fits for which in (context, chain.previous))
     leads = np.cumsum(np.append(0, np.nansum((previous_fits - fits).reshape(len(fits), -1), axis=1)))
-    return chain.start + int(leads.argmax()), float(leads.max())
+    return chain.start + int(leads.argmax()), float(leads.max() - max(leads[-1], 0))
