@@ -8,18 +8,21 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from scd.judge.history import spans, stored_contexts
 from scd.models import choice
 from scd.models.base import State
 from scd.saving import archive, lasting, rebuilding
 from scd.saving.snapshot import freeze, thaw
 from scd.settings import Kind, Method, Settings
-from scd.steps import Batch
+from scd.steps import Batch, flags_of
 from scd.steps.layout import Layout
 from scd.stream import Stream
 from scd.verdicts import ContextInfo, Event, Report, ScoreCurve, Verdict
 
 _NO_CHANGE = Verdict.NO_CHANGE
+_TRUTHS = (bool, np.bool_)
 
 
 class Detector:
@@ -68,14 +71,16 @@ class Detector:
         time: Any = None,
     ) -> Report:
         """Take one step. `trial` is the stored context whose policy chose it, if it was not the active one's."""
-        stream, step = self._stream, (state, action, next_state, reward)
-        if stream is None or trial is not None or not stream.copy_known(step, terminated, truncated, probing, time):
+        stream, step, flags = self._stream, (state, action, next_state, reward), 0
+        if not (terminated is truncated is probing is False):
+            are_truths = type(terminated) in _TRUTHS and type(truncated) in _TRUTHS and type(probing) in _TRUTHS
+            stream, flags = (stream, flags_of(terminated, truncated, probing)) if are_truths else (None, 0)
+        if stream is None or trial is not None or not stream.take_known(step, flags, time):
             return self.feed(Batch.of_step(*step, terminated, truncated, probing, trial, time))
-        log, judge = stream.log, stream.judge
-        stream.watch(log.now + 1)
-        if stream.score < 1 and log.now < judge.due:
+        now, judge = stream.log.now, stream.judge
+        if stream.score < 1.0 and now < judge.due:
             return Report(
-                _NO_CHANGE, stream.contexts.active, log.now, stream.score, stream.model.armed, [*judge.candidates], []
+                _NO_CHANGE, stream.contexts.active, now, stream.score, stream.model.armed, judge.candidates.copy(), []
             )
         earlier = len(judge.events)
         stream.attend()

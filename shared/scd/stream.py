@@ -1,8 +1,8 @@
 """A stream that has begun. Each step is encoded, logged, predicted by the model, and heard by the judge if need be."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,11 @@ from scd.judge.judge import Judge
 from scd.models.base import Model
 from scd.saving.snapshot import kept
 from scd.settings import Settings
-from scd.steps import Batch, flags_of
+from scd.steps import Batch
 from scd.steps.clock import Clock
 from scd.steps.encoding import Encoder
 from scd.steps.layout import Layout
 from scd.steps.times import moment_of
-
-_TRUTHS = (bool, np.bool_)
 
 
 @kept
@@ -82,23 +80,24 @@ class Stream:
             self.log.make_room(len(flags) - start)
         return self.log.write(flags, columns, start)
 
-    def copy_known(self, step: tuple[Any, ...], terminated: Any, truncated: Any, probing: Any, time: Any) -> bool:
-        """Write one step without the cost of a batch, if nothing in it needs checking. See `Encoder.copy_known`."""
-        log = self.log
-        row = (log.now - log.first) * log.width
-        if log.now == log.end or not self.encoder.copy_known(step, log.cells, row):
+    def take_known(self, step: tuple[Any, ...], flags: int, time: Any) -> bool:
+        """Take one step without the cost of a batch, if nothing in it needs checking. See `Encoder.copy_known`."""
+        log, encoder = self.log, self.encoder
+        now, cells = log.now, log.cells
+        index = now - log.first
+        row = index * log.width
+        if now == log.end or not encoder.copy_known(step, cells, row):
             return False
-        is_flagged = not (terminated is truncated is probing is False)
-        if is_flagged and not (type(terminated) in _TRUTHS and type(truncated) in _TRUTHS and type(probing) in _TRUTHS):
-            return False
-        on_clock = math.nan
+        on_clock = nan
         if time is not None:
             self._clock.ahead(log)[0] = seconds, zone = moment_of(time)
             on_clock = seconds + (zone if zone == zone else 0)
-        if (place := self.encoder.clock) is not None:
-            log.cells[row + place] = on_clock  # type: ignore[call-overload]
-        if is_flagged:
-            log.cells[row + FLAGS] = flags_of(terminated, truncated, probing)
+        if encoder.clock is not None:
+            cells[row + encoder.clock] = on_clock  # type: ignore[call-overload]
+        if flags:
+            cells[row + FLAGS] = flags
+        self.model.watch(log.rows, index, index + 1, self.contexts.record)
+        log.now, self.score = now + 1, cells[row + SCORE]
         return True
 
     def watch(self, stop: int) -> None:

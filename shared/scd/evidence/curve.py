@@ -14,7 +14,7 @@ _REACH = 32
 """Cells of each width that are split on either side of a focus. More draw a finer picture, and take more room."""
 _REACH_IN_ALL = 512  # shared out among the alarms
 _MOST_ALARMS = 256  # older ones lose their detail
-_MOST_UNSORTED = 1 << 15  # scores wait until there are this many, as sorting them into cells has a fixed cost
+_MOST_UNSORTED = 1 << 16  # scores wait until there are this many, as sorting them into cells has a fixed cost
 
 
 @kept
@@ -64,14 +64,17 @@ class Curve:
             is_high = np.append(False, scores >= 1)[len(self._peaks) :]
             alarms = self._sorted_steps + np.flatnonzero(is_high[1:] & ~is_high[:-1])
             self._alarms = np.append(self._alarms, alarms)[-_MOST_ALARMS:]
-            self._starts, self._peaks = np.append(self._starts, np.arange(self._sorted_steps, self.steps)), scores
-            self._sorted_steps = self.steps
+            self._peaks = scores
             self._merge_cells()
         self._unsorted.clear()
 
     def _merge_cells(self) -> None:
+        """Peaks beyond the last start are those of single steps."""
         starts = _cell_starts(self.steps, self._alarms)
-        self._starts, self._peaks = starts, np.maximum.reduceat(self._peaks, self._cells_of(starts))
+        cells = starts + (len(self._starts) - self._sorted_steps)
+        earlier = starts.searchsorted(self._sorted_steps)
+        cells[:earlier] = self._cells_of(starts[:earlier])
+        self._starts, self._peaks, self._sorted_steps = starts, np.maximum.reduceat(self._peaks, cells), self.steps
 
     def _cells_of(self, steps: NDArray[np.int64]) -> NDArray[np.intp]:
         return np.searchsorted(self._starts, steps, "right") - 1

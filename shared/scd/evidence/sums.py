@@ -27,11 +27,17 @@ def _take(bank: Any, signals: Singles) -> Lanes:
     """Add one step's signals, and return each sum over its level."""
     score = signals[unsigned(bank.signal)]
     if not bank.is_score:
-        gains = loaded(signals, bank.signal)
-        _add(bank, gains, larger(gains, _WORST_LOSS))
-    elif score == score:
+        return take_bets(bank, loaded(signals, bank.signal))
+    if score == score:
         gains = staked(bank, score, single(1), loaded(STAKES, 0))
         _add(bank, gains, gains)
+    return bank.height * bank.per_level
+
+
+@inlined
+def take_bets(bank: Any, gains: Lanes) -> Lanes:
+    """The same for a laned bank of bets and scans. A model with a loop of its own calls this."""
+    _add(bank, gains, larger(gains, _WORST_LOSS))
     return bank.height * bank.per_level
 
 

@@ -1,7 +1,7 @@
 """Declares kernels: functions that numba compiles on their first call, and that are then kept on disk."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
@@ -9,8 +9,6 @@ from numba.core.registry import CPUDispatcher
 from scd.jit.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_entry_points: dict[Any, Any] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -33,16 +31,22 @@ def brief(function: Function) -> Function:
     return _declare(function, _nrt=False, nogil=False)
 
 
-def direct(function: Function) -> Function:
-    """A kernel without the checks of its arguments' types, which take microseconds for a tuple of record arrays.
-
-    Only for a kernel that is always given the same types and layouts. Until its first call there is no such short cut.
-    """
-    if (entry_point := _entry_points.get(function)) is None:
+class _EntryPoints(dict[Any, Any]):
+    def __missing__(self, function: Any) -> Any:
         if len(compiled := getattr(function, "overloads", {})) != 1:
             return function
-        entry_point = _entry_points[function] = next(iter(compiled.values())).entry_point
-    return entry_point  # type: ignore[no-any-return]
+        return self.setdefault(function, next(iter(compiled.values())).entry_point)
+
+
+class _Direct(Protocol):
+    def __call__(self, function: Function, /) -> Function: ...
+
+
+direct: _Direct = _EntryPoints().__getitem__
+"""A kernel without the checks of its arguments' types, which take microseconds for a tuple of record arrays.
+
+Only for a kernel that is always given the same types and layouts. Until its first call there is no such short cut.
+"""
 
 
 class Kernel(CPUDispatcher):  # type: ignore[misc]

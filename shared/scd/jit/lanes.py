@@ -160,6 +160,11 @@ def log(values: Lanes) -> Lanes:
     return math.log(2) * (_bits(values) * 2.0**-23 - 127 + bulge)
 
 
+def replaced(values: Lanes, lane: int, number: float) -> Lanes:
+    """To store one number and then load all sixteen would stall the processor."""
+    return np.where(np.arange(LANES) == lane, number, values)
+
+
 def loaded(singles: Any, first: int) -> Lanes:
     return singles[first : first + LANES]
 
@@ -197,6 +202,14 @@ _define(
     lambda context, builder, *call: builder.load(_place(context, builder, *call), align=4),
     types.Array,
     types.Integer,
+)
+_define(
+    replaced,
+    lambda *_: _LANES(_LANES, types.int32, types.float32),
+    lambda _, builder, __, values: builder.insert_element(values[0], values[2], values[1]),
+    _LanesType,
+    types.Integer,
+    types.Float,
 )
 _define(store, _in_singles(types.none, _LANES), _store, types.Array, types.Integer, _LanesType)
 _define(

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.arrays import Records, Singles, record, unsigned
+from scd.arrays import Records, record, unsigned
 from scd.jit import direct, inlined, lean
-from scd.jit.lanes import LANES
 from scd.saving.snapshot import kept
 
 RIVALS = 3
@@ -130,7 +129,6 @@ class Table(NamedTuple):
     rows: Records  # by slot and cell
     slots: Records
     moves: Records  # by pair; empty without rewards
-    payoffs: Singles  # of the step in hand
 
 
 def empty_table(cells: int, pairs: int, slots: int, *, rewards: bool) -> Table:
@@ -144,7 +142,6 @@ def empty_table(cells: int, pairs: int, slots: int, *, rewards: bool) -> Table:
         np.zeros((slots, cells), ROW),
         np.zeros(slots, SLOT),
         np.zeros(pairs if rewards else 0, MOVE),
-        np.zeros(LANES, np.float32),
     )
 
 

@@ -79,5 +79,6 @@ def scan(head: Any, cell: Any, number: int, step: int, payoffs: tuple[float, flo
         grown = min(earlier + 1, max(earlier, SCAN_STEPS))
         cell.evidence[bet] = evidence = min(grown * payoffs[bet] * head.tolls[bet], _MOST_EVIDENCE)
         total += evidence
-    if total > head.loudest or number == head.loudest_cell:
-        head.loudest, head.loudest_cell = total, number
+    is_loudest = (total > head.loudest) | (number == head.loudest_cell)  # too hard to guess for a branch
+    head.loudest = total * is_loudest + head.loudest * (1 - is_loudest)
+    head.loudest_cell += is_loudest * (number - head.loudest_cell)

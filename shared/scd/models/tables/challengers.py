@@ -3,13 +3,15 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from scd.arrays import signed, unsigned
 from scd.evidence.bank import SCAN_STEPS
 from scd.jit import inlined
-from scd.jit.lanes import loaded, log, store
+from scd.jit.lanes import LANES, Lanes, loaded, log, replaced
 from scd.models.tables.arrays import ECHOED, LOCAL_BETS, NEWCOMERS, QUOTED, REPEATS, RIVALS, Table
 from scd.models.tables.cells import recall, restart, scan, stake_by_doubt, track, visit
-from scd.models.tables.contexts import chance_of, escape_chance, is_new
+from scd.models.tables.contexts import chance_of, escape_chance, is_new, odds_of
 from scd.models.tables.habits import (
     QUOTE_STEPS,
     echo_excess,
@@ -61,50 +63,58 @@ _LEAST_PAYOFF = 1e-9
 _NEWCOMER_SHARE = 0.9  # of the steps
 _MOST_ECHO = 3.0  # a few rare words that come again are no new habit
 _RECALLED = 0.6  # of the repeats in a table of one cell, which are of any recent outcome rather than of the last
-_BURSTS = 20.0
+_EVEN = np.ones(LANES, np.float32)
+_TOLLS = (np.arange(LANES) == FLAT) * np.float32(_FLAT_TOLL)
+# Where phrases come again, they do so in bursts, which these two take for a change.
+_BURSTS = np.isin(np.arange(LANES), (FAST, ECHO)) * np.float32(20)
 _MORE_COPIES = 0.5  # of the steps that the context does not take for copies
 
 
 @inlined
-def settle(table: Table, owner: int, number: int, step: int, visitors_from: float) -> tuple[float, float, float, float]:
-    """Put the log of each challenger's payoff for a pair in `table.payoffs`.
+def settle(
+    table: Table, owner: int, number: int, step: int, visitors_from: float
+) -> tuple[Lanes, float, float, float, float]:
+    """The log of each challenger's payoff for a pair.
 
     `visitors_from` is the context's age when a replay of another's steps began, and infinite for its own steps.
-    Returns 1 / p(x), the payoffs of equal shares and of an escape, and the chance that the step is no copy. The first
-    three are 0 if the context has not been in the cell.
+    Also returns 1 / p(x), the payoffs of equal shares and of an escape, and the chance that the step is no copy. The
+    first three are 0 if the context has not been in the cell.
     """
-    head, pair, payoffs, slot = table.head[0], table.pairs[number], table.payoffs, table.slots[owner]
+    head, pair, slot = table.head[0], table.pairs[number], table.slots[owner]
     cell, row, count = table.cells[pair.cell], table.rows[owner, pair.cell], table.tallies[owner, number].count
-    store(payoffs, 0, 1)
-    odds, flat, escaped, fresh = 0.0, 0.0, 0.0, 1.0
+    payoffs, odds, flat, escaped, fresh, mild = loaded(_EVEN, 0), 0.0, 0.0, 0.0, 1.0, 1.0
     is_own = visitors_from == math.inf
     if row.total > 0:
         age, escape = visit(cell, pair, head.epoch), escape_chance(slot, row)
-        odds = 1 / chance_of(row, count, escape, cell.outcomes)
+        odds = odds_of(slot, row, count, cell.outcomes)
         flat, escaped = ((1 - escape) * row.per_kind * odds, 0.0) if count > 0 else (1.0, 1 / escape)
         fresh, echo = _copies(table, owner, number, (odds, recall(cell, pair, age, odds)))
-        local = _bet_on_cell(payoffs, cell, pair, age, row, (odds, flat, escaped), fresh)
+        payoffs, local = _bet_on_cell(cell, pair, age, row, (odds, flat, escaped), fresh)
         if is_own:
             scan(head, cell, signed(pair.cell), step, local)
-            _bet_on_rivals(table, number, row, odds)
-        store(payoffs, 0, fresh * loaded(payoffs, 0) + (1 - fresh))  # a copy says nothing about the table
-        payoffs[SOME_CELLS], payoffs[ECHO] = stake_by_doubt(cell, local[2]), echo
+            payoffs = _bet_on_rivals(payoffs, table, number, row, odds)
+        payoffs = fresh * payoffs + (1 - fresh)  # a copy says nothing about the table
+        payoffs = replaced(replaced(payoffs, SOME_CELLS, stake_by_doubt(cell, local[2])), ECHO, echo)
+        mild += fresh * (_blend(_MILD, flat, escaped) - 1)
         if len(table.moves):
-            _bet_on_moves(payoffs, row, table.tallies[owner, pair.move].as_move)
-    payoffs[ONE_CELL] = (is_own * head.loudest + 1) / (LOCAL_BETS * SCAN_STEPS)
+            payoffs = _bet_on_moves(payoffs, row, table.tallies[owner, pair.move].as_move)
+    payoffs = replaced(payoffs, ONE_CELL, (is_own * head.loudest + 1) * (1 / (LOCAL_BETS * SCAN_STEPS)))
     if head.cell_view != TRANSITIONS:
         is_newcomer, pace = is_new(slot, table.tallies[owner, number], visitors_from), is_own * habit_pace(slot)
-        payoffs[NEWCOMER] = habit_payoff(slot, NEWCOMERS, is_newcomer, _NEWCOMER_SHARE, pace)
-        payoffs[AGAIN] = stuck_payoff(head, slot, is_newcomer & (cell.last_pair == number), is_own)
+        payoffs = replaced(payoffs, NEWCOMER, habit_payoff(slot, NEWCOMERS, is_newcomer, _NEWCOMER_SHARE, pace))
+        payoffs = replaced(payoffs, AGAIN, stuck_payoff(head, slot, is_newcomer & (cell.last_pair == number), is_own))
         by_shares = shares_payoff(head.recent[head.replaying], slot, pair.symbol)
         by_shares = min(by_shares, odds) if odds else by_shares  # no bet is surer than certain
-        payoffs[SHARES] = by_shares * (0.5 + 0.5 * payoffs[MILD])
+        payoffs = replaced(payoffs, SHARES, by_shares * (0.5 + 0.5 * mild))
     cell.last_pair = number
-    tempering = 1 / (1 + slot.habits[REPEATS] + slot.habits[ECHOED])  # copies make steps depend on each other
-    store(payoffs, 0, tempering * log(loaded(payoffs, 0)))
-    for bet in (FAST, ECHO):  # where phrases come again, they do so in bursts, which these two take for a change
-        payoffs[bet] /= 1 + _BURSTS * slot.habits[ECHOED]
-    return odds, flat, escaped, fresh
+    # Copies make steps depend on each other.
+    tempering = (1 + slot.habits[REPEATS] + slot.habits[ECHOED]) * (1 + loaded(_BURSTS, 0) * slot.habits[ECHOED])
+    return log(payoffs) * (1 / tempering), odds, flat, escaped, fresh
+
+
+@inlined
+def _blend(stakes: tuple[float, float, float], flat: float, escaped: float) -> float:
+    return stakes[0] + stakes[1] * flat + stakes[2] * escaped
 
 
 @inlined
@@ -117,44 +127,47 @@ def _copies(table: Table, owner: int, number: int, paid: tuple[float, float]) ->
         repeated += _RECALLED * (recalled - 1 - repeated)
     echoed = echo_excess(table, owner, number, odds) * has_choice if head.cell_view != TRANSITIONS else 0.0
     repeat_share, echo_share = slot.habits[REPEATS], slot.habits[echoes]
-    per_blend = 1 / (1 + repeat_share * repeated + echo_share * echoed)
+    blend = 1 + repeat_share * repeated + echo_share * echoed
+    per_blend = 1 / blend
     fresh = min(1.0, (1 - repeat_share * (repeated != 0) - echo_share * (echoed != 0)) * per_blend)
     echo = 1 + _MORE_COPIES * (echoes == ECHOED) * (1 - echo_share - repeat_share) * echoed * per_blend
     if not head.replaying:
-        note_copy(slot, REPEATS, repeated * per_blend)
-        note_copy(slot, echoes, echoed * per_blend)
+        note_copy(slot, REPEATS, repeated, blend)
+        note_copy(slot, echoes, echoed, blend)
     return fresh, min(echo, _MOST_ECHO)
 
 
 @inlined
 def _bet_on_cell(
-    payoffs: Any, cell: Any, pair: Any, age: int, row: Any, paid: tuple[float, float, float], fresh: float
-) -> tuple[float, float, float]:
-    """Returns what FAST, SLOW and RESTARTING win as far as the step is fresh."""
+    cell: Any, pair: Any, age: int, row: Any, paid: tuple[float, float, float], fresh: float
+) -> tuple[Lanes, tuple[float, float, float]]:
+    """The payoffs up to RESTARTING, and what the last three win as far as the step is fresh."""
     odds, flat, escaped = paid
-    payoffs[FLAT] = flat / (1 + _FLAT_TOLL * _regret(row, row.kinds))
-    payoffs[WILD] = _WILD[0] + _WILD[1] * flat + _WILD[2] * escaped
-    payoffs[MILD] = _MILD[0] + _MILD[1] * flat + _MILD[2] * escaped
     fast = _FAST[0] * track(cell, pair, 0, age, odds) + _FAST[1] * flat
     slow = track(cell, pair, 1, age, odds) + _LEAST_PAYOFF
+    sudden = restart(cell, pair, age, odds, row.restart_prior, _RESTARTING[0] * flat + _RESTARTING[1] * escaped)
+    payoffs = replaced(replaced(loaded(_EVEN, 0), FLAT, flat), WILD, _blend(_WILD, flat, escaped))
+    payoffs = replaced(replaced(payoffs, MILD, _blend(_MILD, flat, escaped)), FAST, fast)
+    payoffs = replaced(replaced(payoffs, SLOW, slow), RESTARTING, sudden)
     # In a thin row a tracker wins a little by the context's own errors, which adds up over a large world's cells.
-    toll = _TRACKER_TOLL * _regret(row, row.kinds)
-    payoffs[FAST], payoffs[SLOW] = fast / (1 + toll * cell.tracked[0]), slow / (1 + toll * cell.tracked[1])
-    prior_payoff = _RESTARTING[0] * flat + _RESTARTING[1] * escaped
-    payoffs[RESTARTING] = sudden = restart(cell, pair, age, odds, row.restart_prior, prior_payoff)
-    return 1 + fresh * (fast - 1), 1 + fresh * (slow - 1), 1 + fresh * (sudden - 1)
+    tolls = replaced(
+        replaced(loaded(_TOLLS, 0), FAST, _TRACKER_TOLL * cell.tracked[0]), SLOW, _TRACKER_TOLL * cell.tracked[1]
+    )
+    local = 1 + fresh * (fast - 1), 1 + fresh * (slow - 1), 1 + fresh * (sudden - 1)
+    return payoffs / (1 + tolls * _regret(row, row.kinds)), local
 
 
 @inlined
-def _bet_on_moves(payoffs: Any, row: Any, visits: float) -> None:
+def _bet_on_moves(payoffs: Lanes, row: Any, visits: float) -> Lanes:
     """With one visit added to each move, SURER_MOVES squares their chances, and FLATTER_MOVES half evens them."""
-    payoffs[SURER_MOVES] = (visits + 1) * (row.total + row.moves) / (row.move_squares + 2 * row.total + row.moves)
+    surer = (visits + 1) * (row.total + row.moves) / (row.move_squares + 2 * row.total + row.moves)
     flatter = 0.5 + 0.5 * (row.total + row.moves) / (row.moves * (visits + 1)) if visits else 1.0
-    payoffs[FLATTER_MOVES] = flatter / (1 + _FLAT_TOLL * _regret(row, row.moves))
+    flatter /= 1 + _FLAT_TOLL * _regret(row, row.moves)
+    return replaced(replaced(payoffs, SURER_MOVES, surer), FLATTER_MOVES, flatter)
 
 
 @inlined
-def _bet_on_rivals(table: Table, pair: int, row: Any, odds: float) -> None:
+def _bet_on_rivals(payoffs: Lanes, table: Table, pair: int, row: Any, odds: float) -> Lanes:
     cell = table.pairs[pair].cell
     for which in range(RIVALS):
         rival = table.head[0].rivals[which]
@@ -166,7 +179,8 @@ def _bet_on_rivals(table: Table, pair: int, row: Any, odds: float) -> None:
             # A context that has merely seen more of this cell gains no evidence by that.
             regret = _regret(row, max(row.kinds, theirs.kinds))
             head_start = max(_RIVAL_TOLL * regret, regret - _regret(theirs, theirs.kinds))
-            table.payoffs[RIVAL + which] = chance * odds / (1 + head_start)
+            payoffs = replaced(payoffs, RIVAL + which, chance * odds / (1 + head_start))
+    return payoffs
 
 
 @inlined

@@ -54,6 +54,14 @@ def chance_of(row: Any, count: float, escape: float, outcomes: int) -> float:
 
 
 @inlined
+def odds_of(slot: Any, row: Any, count: float, outcomes: int) -> float:
+    """One over that chance, by one division, for which all else in a step waits."""
+    novelty = slot.novelty[row.bucket]
+    weight = row.total * (count * row.scale + row.floor) if count > 0 else novelty / (outcomes - row.kinds + 1)
+    return float((row.total + novelty) / weight)
+
+
+@inlined
 def is_new(slot: Any, counted: Any, visitors_from: float) -> bool:
     """Whether a context has only just met a pair, if at all. From the age `visitors_from` it has only had visitors."""
     lately = min(visitors_from - 1, slot.age - min(_NEWCOMER_STEPS, _NEWCOMER_AGE * slot.age))

@@ -82,9 +82,9 @@ def echo_excess(table: Table, owner: int, pair: int, odds: float) -> float:
 
 
 @inlined
-def note_copy(slot: Any, habit: int, slope: float) -> None:
-    """A term of Newton's method. `slope` is that of the step's log-likelihood in this share of copies."""
-    slope /= 1 + _COPY_DAMPING * max(slope, 0.0)
+def note_copy(slot: Any, habit: int, excess: float, blend: float) -> None:
+    """A term of Newton's method. The step's log-likelihood has the slope excess / blend in this share."""
+    slope = excess / (blend + _COPY_DAMPING * max(excess, 0.0))
     information = min(slope * slope, _MOST_INFORMATION)
     slot.information[habit] += information
     slot.copied[habit] += slope + information * slot.habits[habit]

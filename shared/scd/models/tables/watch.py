@@ -8,9 +8,9 @@ import numpy as np
 from scd.arrays import Floats, Integers, Records, Singles, signed, unsigned
 from scd.evidence.log import SCORE, STEP
 from scd.evidence.memory import remember
-from scd.evidence.sums import ends_period, take_one
+from scd.evidence.sums import ends_period, take_bets
 from scd.jit import inlined, lean
-from scd.jit.lanes import loaded, store
+from scd.jit.lanes import highest, laned, store
 from scd.models.tables.arrays import LOCAL_BETS, SYMBOLS, Table
 from scd.models.tables.challengers import FAST, SLOW, settle
 from scd.models.tables.contexts import seam_length, tally, teach, trains
@@ -60,11 +60,11 @@ def watch(table: Table, banks: Records, rows: Floats, start: int, stop: int) -> 
         slot.next_step = row[STEP] + 1
         pair = pair_of(table, rows, index)
         if pair >= 0:
-            settle(table, owner, unsigned(pair), signed(row[STEP]), math.inf)
+            gains = settle(table, owner, unsigned(pair), signed(row[STEP]), math.inf)[0]
             if trains(rows, index):
                 teach(table, owner, unsigned(pair))
             if row[STEP] >= WARM_UP:
-                row[SCORE] = score = take_one(bank, table.payoffs)
+                row[SCORE] = score = highest(take_bets(laned(bank), gains))
                 if score >= 1:
                     return index + 1
                 if ends_period(row[STEP]):
@@ -132,10 +132,10 @@ def replay(
             aside.pairs[met], aside.numbers[met], met = table.pairs[pair], pair, met + 1
             if not cell.mark:
                 aside.cells[found] = cell
-        odds, flat, escaped, fresh = settle(
+        gains, odds, flat, escaped, fresh = settle(
             table, unsigned(owner), unsigned(pair), signed(rows[start + offset, STEP]), visitors_from
         )
-        store(signals[offset], 0, loaded(table.payoffs, 0))
+        store(signals[offset], 0, gains)
         if is_own:
             if trains(rows, start + offset):
                 teach(table, unsigned(owner), unsigned(pair))
