@@ -15,6 +15,7 @@ BRIEF = 100
 _AGAIN = 3
 _LATELY = 5000  # steps within which brief visits count together
 _MUCH_OLDER = 3
+_GROWN = 1000  # steps, from which a context can judge any other
 _GLANCE = 128  # steps that tell most contexts apart
 
 
@@ -68,12 +69,16 @@ class Merger:
         return merged, brief[0].start
 
     def are_twins(self, one: int, other: int) -> bool:
-        """Whether neither context's own steps contradict the other. A much younger one is no judge of that."""
+        """Whether neither context's own steps contradict the other. A young one is no judge of a much older."""
         pair = min(one, other), max(one, other)
         steps = {context: self._contexts.stored[context].experience for context in pair}
         if sum(steps.values()) < _MUCH_OLDER * self._distinct.get(pair, 0):
             return False
-        trials = [(judge, lived) for judge, lived in (pair, pair[::-1]) if _MUCH_OLDER * steps[judge] > steps[lived]]
+        trials = [
+            (judge, lived)
+            for judge, lived in (pair, pair[::-1])
+            if steps[judge] > min(steps[lived] / _MUCH_OLDER, _GROWN)
+        ]
         if all(self._fits(*trial, latest, CONTRADICTED / 2) for latest in (_GLANCE, None) for trial in trials):
             return True
         self.note_distinct(*pair)
