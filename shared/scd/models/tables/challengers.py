@@ -65,8 +65,9 @@ _MOST_ECHO = 3.0  # a few rare words that come again are no new habit
 _RECALLED = 0.6  # of the repeats in a table of one cell, which are of any recent outcome rather than of the last
 _EVEN = np.ones(LANES, np.float32)
 _TOLLS = (np.arange(LANES) == FLAT) * np.float32(_FLAT_TOLL)
-# Where phrases come again, they do so in bursts, which these two take for a change.
-_BURSTS = np.isin(np.arange(LANES), (FAST, ECHO)) * np.float32(20)
+# Where phrases come again, they do so in bursts and by topic, which these bets take for a change.
+_BURSTS = np.zeros(LANES, np.float32)
+_BURSTS[[FAST, ECHO]], _BURSTS[[SLOW, ONE_CELL]], _BURSTS[RIVAL:ONE_CELL] = 20, 6, 3
 _MORE_COPIES = 0.5  # of the steps that the context does not take for copies
 
 
@@ -132,7 +133,7 @@ def _copies(table: Table, owner: int, number: int, paid: tuple[float, float]) ->
     fresh = min(1.0, (1 - repeat_share * (repeated != 0) - echo_share * (echoed != 0)) * per_blend)
     echo = 1 + _MORE_COPIES * (echoes == ECHOED) * (1 - echo_share - repeat_share) * echoed * per_blend
     if not head.replaying:
-        note_copy(slot, REPEATS, repeated, blend)
+        note_copy(slot, signed(REPEATS), repeated, blend)
         note_copy(slot, echoes, echoed, blend)
     return fresh, min(echo, _MOST_ECHO)
 
@@ -143,8 +144,8 @@ def _bet_on_cell(
 ) -> tuple[Lanes, tuple[float, float, float]]:
     """The payoffs up to RESTARTING, and what the last three win as far as the step is fresh."""
     odds, flat, escaped = paid
-    fast = _FAST[0] * track(cell, pair, 0, age, odds) + _FAST[1] * flat
-    slow = track(cell, pair, 1, age, odds) + _LEAST_PAYOFF
+    fast = _FAST[0] * track(cell, pair, signed(0), age, odds) + _FAST[1] * flat
+    slow = track(cell, pair, signed(1), age, odds) + _LEAST_PAYOFF
     sudden = restart(cell, pair, age, odds, row.restart_prior, _RESTARTING[0] * flat + _RESTARTING[1] * escaped)
     payoffs = replaced(replaced(loaded(_EVEN, 0), FLAT, flat), WILD, _blend(_WILD, flat, escaped))
     payoffs = replaced(replaced(payoffs, MILD, _blend(_MILD, flat, escaped)), FAST, fast)

@@ -102,7 +102,7 @@ def _recount(table: Table, owner: int, pair: int, change: float) -> None:
 
 
 @inlined
-def _note_visit(table: Table, owner: int, pair: int, change: int) -> None:
+def _note_visit(table: Table, owner: int, pair: int, change: float) -> None:
     """Count a visit toward the novelty of rows like this one, as it stood before that visit."""
     slot, row = table.slots[owner], table.rows[owner, table.pairs[pair].cell]
     if row.total > 0:
@@ -139,7 +139,7 @@ def refresh_all(table: Table, owner: int) -> None:
 
 @inlined
 def teach(table: Table, owner: int, pair: int) -> None:
-    _note_visit(table, owner, pair, 1)
+    _note_visit(table, owner, pair, 1.0)
     tally(table, owner, pair, 1.0)
 
 
@@ -185,7 +185,7 @@ def unlearn(table: Table, owner: int, rows: Floats, start: int, stop: int, doubt
         is_first = table.rows[owner, table.pairs[pair].cell].total == 1
         if table.tallies[owner, pair].count > 0 and (index >= start or is_first):
             tally(table, unsigned(owner), unsigned(pair), -1.0)
-            _note_visit(table, unsigned(owner), unsigned(pair), -1)
+            _note_visit(table, unsigned(owner), unsigned(pair), -1.0)
             if index < start:
                 rows[index, FLAGS] = signed(rows[index, FLAGS]) | STRAY
     table.slots[owner].next_step = rows[start, STEP]

@@ -72,7 +72,7 @@ def write_notes(table: Table, rows: Floats, index: int) -> None:
         if (goes_on and row[STATE] != rows[unsigned(index - 1), NEXT_STATE]) or (index == 0 and row[STEP] > 0):
             head.ordered_from = signed(row[STEP]) + _DOUBTFUL_STEPS
         place = signed(row[PLACE]) if row[STEP] >= head.ordered_from else NO_PLACE
-        key, outcome = cell_key(TRANSITIONS, rows, index), _outcome(TRANSITIONS, row)
+        key, outcome = cell_key(head.cell_view, rows, index), _outcome(head.cell_view, row)
         move = find_pair(table, key, outcome)
         if move < 0:
             move = add_pair(table, key, outcome)

@@ -67,7 +67,7 @@ def _fit_views(rows: Floats, alphabet: int, counters: NDArray[np.int64], fits: F
         peaked = loose = flat = 1.0
         for index in range(len(rows)):
             symbol, key = signed(rows[index, DATA]), cell_key(view, rows, index) * 2
-            visits, count = _count(counters, key, -2), _count(counters, key, 2 * symbol)
+            visits, count = _count(counters, key, signed(-2)), _count(counters, key, 2 * symbol)
             pairs[view] += count == 0
             peaked *= (count + _PEAKED / alphabet) / (visits + _PEAKED)
             loose *= (count + _LOOSE / alphabet) / (visits + _LOOSE)
