@@ -5,7 +5,6 @@ from dataclasses import replace
 from math import nan
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from scd.aftermath import Aftermath

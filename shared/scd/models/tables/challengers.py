@@ -176,11 +176,12 @@ def _bet_on_rivals(payoffs: Lanes, table: Table, pair: int, row: Any, odds: floa
             continue
         theirs, count = table.rows[unsigned(rival), cell], table.tallies[unsigned(rival), pair].count
         if theirs.total > 0:
-            chance = chance_of(theirs, count, theirs.escape, table.cells[cell].outcomes)
-            # A context that has merely seen more of this cell gains no evidence by that.
+            payoff = odds * chance_of(theirs, count, theirs.escape, table.cells[cell].outcomes)
+            # Nothing is won by the context's own errors, which a base shares, or by having seen more of this cell.
             regret = _regret(row, max(row.kinds, theirs.kinds))
-            head_start = max(_RIVAL_TOLL * regret, regret - _regret(theirs, theirs.kinds))
-            payoffs = replaced(payoffs, RIVAL + which, chance * odds / (1 + head_start))
+            by_error = min(_RIVAL_TOLL * regret, 0.5 * (payoff - 1) * (payoff - 1))
+            toll = max(by_error, regret - _regret(theirs, theirs.kinds))
+            payoffs = replaced(payoffs, RIVAL + which, payoff / (1 + toll))
     return payoffs
 
 

@@ -136,7 +136,9 @@ class TableModel(Model):
         table, slot = self.table, min(set(range(1, len(self.slot_of) + 2)) - set(self.slot_of.values()))
         if slot == len(table.slots):
             table = enlarged(table, len(table.cells), len(table.pairs), min(2 * slot, self.most_contexts + 1))
-        self.table, self.slot_of[context], self._rivals[context] = table, slot, [None] * RIVALS
+        self.table, self.slot_of[context] = table, slot
+        # One that starts again keeps its record, and so its rivals.
+        self._rivals = {stored: self._rivals.get(stored, [None] * RIVALS) for stored in self.slot_of}
         for array in (table.slots, table.rows, table.tallies):
             raw(array)[slot] = raw(array)[self.slot_of[like] if inherited else 0]
         if inherited:
@@ -159,7 +161,6 @@ class TableModel(Model):
 
     def drop(self, context: int, heir: int | None) -> None:
         table, slot = self.table, self.slot_of.pop(context)
-        self._rivals.pop(context, None)
         if heir is not None:
             dropped, merged = table.slots[slot], table.slots[self.slot_of[heir]]
             self._rivals[heir] = [None] * RIVALS
