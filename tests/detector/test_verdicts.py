@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.discrete_scenarios import AGAINST_PEERS, AT_THE_EDGES, drift, many_contexts, symbols, world
 from benchmarks.discrete_scoring import mark_scd
-from benchmarks.restless_scenarios import job_queue, retry_storms
+from benchmarks.restless_scenarios import job_queue, retry_storms, shoppers
 from scd import Detector
 from scd.limits import MAX_CONTEXTS
 from tests.detector.streams import last_words
@@ -40,11 +40,44 @@ def test_changes_get_the_right_verdict_and_region(name):
     assert marks.false_alarms <= 3 + marks.steps / 100_000
 
 
-@pytest.mark.parametrize("source", [retry_storms, job_queue])
+@pytest.mark.parametrize("source", [retry_storms, job_queue, shoppers])
 def test_a_restless_stream_keeps_the_promise_once_it_is_known(source):
     runs = [Detector().update_many(**source(rng(seed), 45_000)).events for seed in range(5)]
     alarms = [event.at for events in runs for event in events if event.revises is None and not event.is_merge]
     assert sum(step >= 5000 for step in alarms) <= 6  # two are promised
+
+
+def test_short_stays_are_mostly_named_rightly():
+    marks = mark_scd(AT_THE_EDGES["300-step segments"](rng(seed)) for seed in range(60))
+    assert np.mean(marks.right) >= 0.8
+
+
+def test_a_change_in_a_few_wide_rows_does_not_raise_its_own_level():
+    marks = mark_scd(AGAINST_PEERS["24 symbols"](rng(seed)) for seed in range(20))
+    assert np.mean(marks.right) >= 0.88
+    assert np.quantile(marks.delays, 0.9) < 500
+
+
+def test_a_rare_symbol_that_always_repeats_is_no_change():
+    def with_loops(generator):
+        """Of 500 symbols, ten mostly follow themselves."""
+        symbols = generator.integers(500, size=40_000)
+        return np.repeat(symbols, np.where(symbols < 10, generator.geometric(0.2, len(symbols)), 1))
+
+    runs = [Detector().update_many(with_loops(rng(seed))).events for seed in range(5)]
+    assert sum(event.revises is None and event.at > 5000 for events in runs for event in events) <= 5
+
+
+def test_a_partial_change_may_shift_every_symbols_share():
+    def log(generator, answers, requests):
+        return [line for answer in generator.choice(answers, requests) for line in ("request", *answer.split())]
+
+    quiet = 0
+    for generator in map(rng, range(10)):
+        healthy = log(generator, ["hit idle", "hit idle", "query idle"], 700)
+        failing = log(generator, ["query idle", "query idle", "timeout"], 700)
+        quiet += len(last_words(Detector().update_many(healthy + failing).events)) == 1
+    assert quiet >= 8
 
 
 def test_a_bursty_log_that_floods_with_a_new_line_is_reported_and_stays_changed():
@@ -189,13 +222,9 @@ def deepening(seed):
     return Detector().update_many(actions).events
 
 
-def test_a_dependency_deeper_than_any_seen_so_far_is_found():
-    assert sum(last_words(deepening(seed)) == [("new_context", 1)] for seed in range(10)) >= 7
-
-
-@pytest.mark.xfail(reason="no challenger counts longer histories: the echo remembers one outcome of each", strict=True)
 def test_a_deeper_dependency_is_found_soon_and_placed_well():
-    found = [events for seed in range(10) if (events := deepening(seed))]
+    found = [events for seed in range(10) if last_words(events := deepening(seed)) == [("new_context", 1)]]
+    assert len(found) >= 8
     assert np.median([events[0].at for events in found]) < 6400
     assert np.median([abs(events[-1].changed_at - 6000) for events in found]) < 50
 

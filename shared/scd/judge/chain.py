@@ -20,6 +20,8 @@ class Chain:
     alarm: int
     previous: int
     naming: Naming
+    previous_since: int
+    """The first step of the stay before it."""
     made: int | None = None
     """The number of the context that this change made, if it made one."""
     told: Event | None = None

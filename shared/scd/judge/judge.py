@@ -7,7 +7,7 @@ from scd.judge.chain import Chain
 from scd.judge.contexts import Contexts
 from scd.judge.merging import BRIEF, Merger
 from scd.judge.naming import CLEARED, CONTRADICTED, WITHDRAWN, Bars, Naming, name
-from scd.judge.placing import first_start, later_start
+from scd.judge.placing import earlier_start, first_start, later_start
 from scd.models.base import NEVER
 from scd.saving.snapshot import kept
 from scd.verdicts import Event, Verdict
@@ -96,7 +96,7 @@ class Judge:
             if naming.verdict is Verdict.NO_CHANGE:
                 contexts.give(contexts.active, start, now)
                 return
-        self._chain = Chain(start, now, contexts.active, naming)
+        self._chain = Chain(start, now, contexts.active, naming, self.since)
         self._conclude(self._chain, naming, now)
 
     def _name(self, start: int, stop: int, previous: int) -> Naming:
@@ -209,6 +209,9 @@ class Judge:
         elif naming.makes_context and (start := later_start(contexts, chain, naming)) > chain.start:
             contexts.give(chain.previous, chain.start, start)
             chain.start, chain.alarm = start, max(chain.alarm, start + contexts.model.shortest)
+            naming = self._rename(chain, now, naming.plausible)
+        elif naming.makes_context and (start := earlier_start(contexts, chain)) < chain.start:
+            chain.start = start
             naming = self._rename(chain, now, naming.plausible)
         chain.note(naming, now, contexts.model.settle)
         self._conclude(chain, naming, now)

@@ -4,9 +4,11 @@ import numpy as np
 
 from scd.judge.chain import Chain
 from scd.judge.contexts import Contexts
-from scd.judge.naming import CLEARED, CONTRADICTED, DECISIVE, WITHDRAWN, Bars, Naming, name
+from scd.judge.naming import CLEARED, CONTRADICTED, DECISIVE, NO_DIFFERENCE, WITHDRAWN, Bars, Naming, name
 from scd.verdicts import Verdict
 
+_STAND_IN = -1  # a context's number
+_NEAR_ENOUGH = 16  # steps, by which a start is not worth moving back
 _JUST_BEFORE = 512  # steps, after which a context finds a change by itself
 
 
@@ -40,6 +42,30 @@ def later_start(contexts: Contexts, chain: Chain, review: Naming) -> int:
             has_faded = contexts.weigh(chain.previous, chain.start, start).against < 2 * CONTRADICTED
             return start if has_faded else chain.start
     return chain.start
+
+
+def earlier_start(contexts: Contexts, chain: Chain) -> int:
+    """The start of a change that made a context, if the steps before it fit that one better than the previous one.
+
+    A bet that has to learn a change wins only some way into it. Neither of the two that judge those steps may have
+    learned from them, even by inheritance, so a stand-in learns the change afresh.
+    """
+    log, model, start = contexts.log, contexts.model, chain.start
+    first = max(2 * start - log.now, (chain.previous_since + start + 1) // 2, log.oldest_kept)
+    has_room = len(contexts.stored) < model.most_contexts
+    if not (model.relearns and has_room) or min(chain.alarm - start, start - first) <= _NEAR_ENOUGH:
+        return start
+    contexts.take_back(chain.previous, first, start)
+    contexts.create(_STAND_IN, chain.previous, None, NO_DIFFERENCE)
+    contexts.give(_STAND_IN, start, log.now)
+    fits, previous_fits = (contexts.weigh(which, first, start).replay.fits for which in (_STAND_IN, chain.previous))
+    contexts.drop(_STAND_IN)
+    leads = np.cumsum(np.append(0, np.nan_to_num(fits - previous_fits)[::-1]))
+    if leads.argmax() > _NEAR_ENOUGH and leads.max() > 2 * CONTRADICTED * contexts.record.restlessness:
+        start -= int(leads.argmax())
+    if start > first:
+        contexts.give(chain.previous, first, start)
+    return start
 
 
 def _is_faint(contexts: Contexts, chain: Chain, stop: int) -> bool:

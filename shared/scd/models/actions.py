@@ -36,7 +36,7 @@ class ActionsModel(Model):
         self.signals, self.notes, self.keeping = serving.signals, serving.notes, serving.keeping
         self.memory, self.most_contexts, self.inherits = serving.memory, serving.most_contexts, serving.inherits
         self.shortest, self.settle, self.armed = serving.shortest, serving.settle, serving.armed
-        self.adds_up = serving.adds_up
+        self.adds_up, self.relearns = serving.adds_up, serving.relearns
 
     def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
         # The finding cannot wait with the fits for an excursion to end: that is when it is needed.

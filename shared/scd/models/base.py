@@ -108,6 +108,8 @@ class Model(ABC):
     """Whether a context made by a partial change keeps what its base knew of the other parts."""
     adds_up = True
     """Whether the evidence of a replayed run is about the sum of its stretches', as when steps are scored singly."""
+    relearns = False
+    """Whether a context can cheaply unlearn any number of its latest steps, and a new one learn them."""
     armed = False
 
     def __init_subclass__(cls) -> None:

@@ -41,7 +41,7 @@ class TableModel(Model):
     notes = keys.NOTES
     memory = 1 << 14
     keeping = Keeping(latest=8192)
-    inherits = True
+    inherits = relearns = True
     most_changed_cells: float = math.inf
     """So many cells are half of any context."""
 
