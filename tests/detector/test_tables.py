@@ -22,6 +22,16 @@ def test_a_large_world_that_is_still_being_learned_keeps_the_promise(noise):
     assert marks.false_alarms <= allowed + 2 * allowed**0.5  # a Poisson count
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_partial_change_can_end_long_before_a_large_world_has_been_seen_again(seed):
+    """Every other step is at one door, which is shut for a while."""
+    rng, steps = np.random.default_rng(seed), np.arange(12_000)
+    states = np.where(steps % 2, 0, rng.integers(1, 1000, len(steps)))
+    is_shut = (states == 0) & (steps >= 10_000) & (steps < 11_000)
+    events = Detector().update_many(0 * steps, states=states, next_states=states + ~is_shut).events
+    assert last_words(events) == [("partial_change", 1), ("known_context", 0)]
+
+
 @pytest.fixture
 def small_tables(monkeypatch):
     monkeypatch.setattr(model, "MOST_PAIRS", 1024)

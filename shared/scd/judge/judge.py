@@ -16,7 +16,7 @@ _STARK = 2.0  # times log(false_alarm_every): the evidence by which a brief excu
 _FAINT = 0.6  # and by which a longer one does
 _LEANING = 0.2  # how far past a half a share must be to overturn a young verdict, and for each time that it did
 _HASTY = 3  # times as long as an alarm took
-_GLIMPSE = 0.125  # of the steps that show most of a context: too few to say that a change is only partial
+_GLIMPSE = 32  # steps: too few to say that a change is only partial
 _FALSE_CLIMBS = 3  # a withdrawn change that raises more alarms than this would only blind the record
 _UNSEEN = -0.3  # nats. Steps that speak for a part by more than this have shown it to be as it was
 _DISAGREEMENT = 3.0  # nats by which two changes must explain steps better than one
@@ -130,7 +130,6 @@ class Judge:
             contexts.take_back(guess, chain.start, split)
         before = self._rename(chain, split, contexts.stored)
         was_false = before.against_previous <= CLEARED and not chain.is_borne_out
-        was_wrong = chain.made is None and after.makes_context and before.is_no_return and contexts.model.adds_up
         is_next_return = after.verdict is before.verdict is Verdict.KNOWN_CONTEXT and split - chain.start > BRIEF
         if after.context == chain.previous and after.verdict is Verdict.KNOWN_CONTEXT:
             faint = _FAINT * self._log_patience
@@ -157,7 +156,11 @@ class Judge:
             others = [other for other in contexts.stored if other not in (chain.previous, chain.made)]
             self._conclude(chain, name(contexts, split, now, chain.previous, others, bars), now, bare=True)
             return True
-        elif after.shares_candidate(before) or was_wrong or (not is_next_return and self._is_one_change(chain, split)):
+        elif (
+            after.shares_candidate(before)
+            or self._was_a_bad_guess(chain, split, before, after)
+            or (not is_next_return and self._is_one_change(chain, split))
+        ):
             whole = self._rename(chain, now, contexts.stored)
             if whole.verdict is not Verdict.KNOWN_CONTEXT or whole.context != guess:
                 chain.caught_at = split if split - chain.start > BRIEF else None
@@ -168,6 +171,12 @@ class Judge:
         elif not was_false:
             self._conclude(chain, before, split)
         return False
+
+    def _was_a_bad_guess(self, chain: Chain, split: int, before: Naming, after: Naming) -> bool:
+        """Whether a return is refuted by its own steps, or a partial change was caught out almost at once."""
+        if chain.made is None:
+            return after.makes_context and before.is_no_return and self.contexts.model.adds_up
+        return split - chain.start <= _GLIMPSE and self.contexts.model.inherits and chain.naming.context is not None
 
     def _is_hasty(self, chain: Chain, split: int, named_at: int | None = None) -> bool:
         """Whether the steps before a second alarm's `split` were too few to bear the verdict out."""
@@ -183,8 +192,7 @@ class Judge:
         contexts, source, now = self.contexts, chain.naming.context, self.log.now
         if source is None or (chain.made is not None and not contexts.model.inherits):
             return False
-        is_barely_tried = chain.made is not None and split - chain.start <= _GLIMPSE * contexts.model.settle
-        if is_barely_tried or self._is_hasty(chain, split):
+        if self._is_hasty(chain, split):
             return True
         if not contexts.model.adds_up:  # then only time bears a return out, counted from when it was named
             return self._is_hasty(chain, split, chain.told.at if chain.told else None)
