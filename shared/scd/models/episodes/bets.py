@@ -21,7 +21,7 @@ COSTLIER = 3
 WEIGHTS = (0.3, 0.05, 0.25, *[0.4 / len(MEASURES)] * len(MEASURES))
 
 _TAIL = 3.0  # the exponent of the Pareto tail that lengths are granted
-_STRAY_NATS, _STRAY_LENGTH = 4.0, 30.0  # any learner strays now and then, for up to so many usual lengths
+_STRAY_LENGTH = 30.0  # any learner strays now and then, for up to so many usual lengths
 _REASSURED = 2.5  # a trial that passes also excuses the learner's own strays before it
 _FOUND = -1.5  # nats for ending an episode after all
 _DRIFT, _SAMPLING = 0.1, 1.0  # how far a mean may lie from the habits': in deviations, and in standard errors
@@ -77,7 +77,7 @@ def settle(
             steps = min(place, index - first) + 1
             # A trial that went astray has been counted, and leaves the learner where it does not know its way either.
             was_tried = began_here and signed(rows[index - signed(place), FLAGS]) & PROBING
-            most = max(_STRAY_NATS - yardstick.failure, 0.0) if was_tried else _STRAY_NATS
+            most = max(yardstick.stray - yardstick.failure, 0.0) if was_tried else yardstick.stray
             gains[LOST] += _overrun(yardstick, steps, most) - _overrun(yardstick, steps - 1, most)
             if flags & ENDS and began_here and rows[index, SINCE] == place:
                 _bet_on_episode(yardstick, rows, index, index - first, measures, gains)

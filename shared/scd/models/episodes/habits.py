@@ -36,7 +36,7 @@ class Habits(NamedTuple):
     @property
     def has_route(self) -> bool:
         """Whether short episodes stand for the rest. They do not where starts differ, or traps end some early."""
-        return self.length(0.1) >= _LIKE_THE_REST * self.length(0.5)
+        return self.length(0.03) >= _LIKE_THE_REST * self.length(0.5)
 
     @property
     def means(self) -> Floats:

@@ -17,6 +17,8 @@ CLIP = 2.0
 LEAST_SPREAD = 0.6
 """Steps."""
 
+_STRAY = 4.0  # nats
+_STRAY_WITHOUT_ROUTE = 2.0  # a learner that is often off any one route has setbacks of its own, many episodes long
 _OVERLONG = 1.3  # times the length that a tenth of the episodes pass
 _SHORT = 0.8  # times the length that a tenth stay under. Learning seldom saves more at once
 _SHORTEST = 0.85  # and times the shortest, for a trial
@@ -30,6 +32,8 @@ class Yardstick(NamedTuple):
     knee: float
     """The length that a quarter of the episodes pass, and by how much they do so on average."""
     excess: float
+    stray: float
+    """The most nats that one episode is worth for going on and on."""
     longest: float
     """The context's policy has failed if it takes more steps than this, or fewer than `shortest`."""
     shortest: float
@@ -51,7 +55,7 @@ class Yardstick(NamedTuple):
     def of(cls, habits: Habits) -> "Yardstick":
         lengths, knee, count = habits.lengths, habits.length(0.75), len(habits.counts)
         excess = max(float((lengths[lengths >= knee] - knee).clip(0, knee).mean()), 0.1 * knee, 1.0)
-        excess = excess if habits.has_route else knee  # the usual lengths then say little of the long ones
+        excess, stray = (excess, _STRAY) if habits.has_route else (knee, _STRAY_WITHOUT_ROUTE)
         is_seasoned = count >= _SEASONED or habits.length(0.9) <= _ALIKE * habits.length(0.1)
         short = _SHORT * habits.length(0.1) * is_seasoned
         short_share = (int((lengths <= short).sum()) + 1) / (len(lengths) + 2)
@@ -63,4 +67,4 @@ class Yardstick(NamedTuple):
         longest = _OVERLONG * habits.length(0.9) + 2
         shortest = float(lengths[0]) * max(1 - 1 / count**0.5, _SHORTEST * is_seasoned)
         pace = habits.length(0.1), float(spreads[-1])
-        return cls(lengths, knee, excess, longest, shortest, short, short_share, means, spreads, prices, *pace)
+        return cls(lengths, knee, excess, stray, longest, shortest, short, short_share, means, spreads, prices, *pace)
