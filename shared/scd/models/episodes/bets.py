@@ -21,9 +21,9 @@ COSTLIER = 3
 WEIGHTS = (0.3, 0.05, 0.25, *[0.4 / len(MEASURES)] * len(MEASURES))
 
 _TAIL = 3.0  # the exponent of the Pareto tail that lengths are granted
-_STRAY_LENGTH = 30.0  # any learner strays now and then, for up to so many usual lengths
+_STRAY_LENGTH = 12.0  # any learner strays now and then, for up to so many usual lengths
 _REASSURED = 2.5  # a trial that passes also excuses the learner's own strays before it
-_FOUND = -1.5  # nats for ending an episode after all
+_FOUND = -0.375  # strays, for ending an episode after all
 _DRIFT, _SAMPLING = 0.1, 1.0  # how far a mean may lie from the habits': in deviations, and in standard errors
 _UNSEASONED = 50  # steady episodes. With so few, learning may only have paused, and the mean may be a deviation off
 _SHORT_SHARE = 0.5
@@ -82,6 +82,6 @@ def settle(
             if flags & ENDS and began_here and rows[index, SINCE] == place:
                 _bet_on_episode(yardstick, rows, index, index - first, measures, gains)
             if flags & TERMINATED and steps <= yardstick.longest and rows[index, SINCE] == place:
-                gains[LOST] += _FOUND
+                gains[LOST] += _FOUND * yardstick.stray
         elif flags & TERMINATED and began_here and tried(rows, index) not in (-1, context):
             gains[SHORTCUT] = _shortcut(yardstick, place + 1)
