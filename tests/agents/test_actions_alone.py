@@ -10,6 +10,14 @@ from scd_client import ContextMemory
 from scd_client.experiments.scoring import chains
 
 
+@pytest.mark.parametrize("kind", ["epsilon-greedy", "softmax"])
+def test_a_learner_that_only_acts_explores_far_less_on_trial(kind):
+    learner = QLearner(maze(LEFT), KINDS[kind], random.Random(0))
+    learner.values[0] = [0.0, 0.7, 0.0, 0.0]
+    acting, on_trial = (sum(choose(0) != 1 for _ in range(2000)) for choose in (learner.act, learner.greedy))
+    assert on_trial < acting / 5
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_learner_that_breaks_ties_by_argmax_needs_no_setting(seed):
     """Its first actions follow a pattern, as a source of symbols' do."""

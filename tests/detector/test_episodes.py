@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.actions_alone import sessions
-from benchmarks.q_learners import KINDS, LEFT, Habits, maze, q_learning
+from benchmarks.q_learners import KINDS, LEFT, Habits, lake, maze, q_learning
 from scd import Detector, InvalidInput
 from scd.models.episodes import EpisodesModel
 from tests.detector.streams import last_words, part
@@ -104,6 +104,11 @@ def test_sessions_of_a_markov_source_get_the_events_of_the_table(seed):
     events = Detector().update_many(**columns).events
     assert events
     assert events == Detector(learner=False).update_many(**columns).events
+
+
+def test_a_learner_among_traps_keeps_the_promise():
+    runs = [q_learning([(lake("SFFF", "FHFH", "FFFH", "HFFG"), 1500)], Habits(0.3, 0.2), seed)[0] for seed in range(8)]
+    assert sum(len(Detector().update_many(**columns).events) for columns in runs) <= 2
 
 
 def explored(route, count, rng):

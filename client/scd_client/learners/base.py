@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import gymnasium as gym
+import numpy as np
 
 from scd.steps import Batch
 from scd.verdicts import Region
 from scd_client.learners.tape import Tape, transitions
+
+_MOST_DRAWS = 5
 
 
 class Learner(ABC):
@@ -38,8 +41,14 @@ class Learner(ABC):
         """Learn from a step, which another context's policy may have chosen."""
 
     def greedy(self, state: Any) -> Any:
-        """The action to take without exploring. Trials use it, and tell slighter changes apart if it is written."""
-        return self.act(state)
+        """The action to take without exploring, for trials. By default, the first that `act` gives twice."""
+        drawn = [self.act(state)]
+        for _ in range(_MOST_DRAWS - 1):
+            action = self.act(state)
+            if any(np.array_equal(action, earlier) for earlier in drawn):
+                return action
+            drawn.append(action)
+        return drawn[0]
 
     def copy(self) -> Self:
         """A learner that knows the same, and shares nothing that learning alters."""

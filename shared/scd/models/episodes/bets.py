@@ -77,7 +77,7 @@ def settle(
             steps = min(place, index - first) + 1
             # A trial that went astray has been counted, and leaves the learner where it does not know its way either.
             was_tried = began_here and signed(rows[index - signed(place), FLAGS]) & PROBING
-            most = max(yardstick.stray - yardstick.failure, 0.0) if was_tried else yardstick.stray
+            most = yardstick.stray - yardstick.failure if was_tried else yardstick.stray
             gains[LOST] += _overrun(yardstick, steps, most) - _overrun(yardstick, steps - 1, most)
             if flags & ENDS and began_here and rows[index, SINCE] == place:
                 _bet_on_episode(yardstick, rows, index, index - first, measures, gains)

@@ -66,6 +66,5 @@ def with_rehearsals(yardstick: Yardstick, rows: Floats, settled: int, context: i
         )
     passed, failed = direct(count)(yardstick, rows, settled, len(rows), context)
     at_home = min((_CLUSTERED * failed + _PRIOR_FAILURES) / (passed + failed + _PRIOR_TRIALS) + 0.01, 0.4)
-    return yardstick._replace(
-        failure=math.log(_FAILS_ELSEWHERE / at_home), success=math.log((1 - _FAILS_ELSEWHERE) / (1 - at_home))
-    )
+    failure = min(math.log(_FAILS_ELSEWHERE / at_home), yardstick.stray)
+    return yardstick._replace(failure=failure, success=math.log((1 - _FAILS_ELSEWHERE) / (1 - at_home)))

@@ -33,7 +33,7 @@ class Yardstick(NamedTuple):
     """The length that a quarter of the episodes pass, and by how much they do so on average."""
     excess: float
     stray: float
-    """The most nats that one episode is worth for going on and on."""
+    """The most nats that one episode is worth for going on and on, or for a failed trial."""
     longest: float
     """The context's policy has failed if it takes more steps than this, or fewer than `shortest`."""
     shortest: float
