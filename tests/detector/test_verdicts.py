@@ -47,6 +47,10 @@ def test_a_restless_stream_keeps_the_promise_once_it_is_known(source):
     assert sum(step >= 5000 for step in alarms) <= 6  # two are promised
 
 
+def test_bursts_of_fixed_lines_seldom_raise_an_alarm_even_at_first():
+    assert sum(bool(Detector().update_many(**retry_storms(rng(seed), 6000))) for seed in range(30)) <= 14
+
+
 def test_short_stays_are_mostly_named_rightly():
     marks = mark_scd(AT_THE_EDGES["300-step segments"](rng(seed)) for seed in range(60))
     assert np.mean(marks.right) >= 0.8

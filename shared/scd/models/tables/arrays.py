@@ -1,7 +1,7 @@
 """The arrays behind a table model, and the hash index over its cells and (cell, outcome) pairs.
 
 Cells and pairs are numbered as they first appear, so memory follows what was seen. Each stored context has a slot: a
-row of `tallies` and of `rows`, and an entry of `slots`. Slot 0 stays empty: replays count in it.
+row of `tallies` and of `rows`, and an entry of `slots`. Slot 0 holds no context: replays count in it.
 """
 
 from typing import NamedTuple
@@ -98,7 +98,7 @@ SLOT = record(
     ("habits", "f8", HABITS),
     ("information", "f8", HABITS),  # Fisher's, on each share of copies
     ("copied", "f8", HABITS),  # that times the share's estimate
-    ("symbols", "f8", SYMBOLS + 1),  # how often its own steps had each, and their total
+    ("symbols", "f8", SYMBOLS + 1),  # how often its own steps chose each, and their total
     ("updates", "i8", BUCKETS),
     ("novel", "f8", BUCKETS * BUCKETS),
     ("exposure", "f8", BUCKETS * BUCKETS),

@@ -43,7 +43,7 @@ AGAIN = 8
 ECHO = 9
 """A sequence does what it did the last time that it had this longer history."""
 SHARES = 10
-"""Its symbols come in their recent shares, whatever came before them."""
+"""Its symbols come in their recent shares, whatever came before them, in the cells that leave a choice."""
 FLATTER_MOVES, SURER_MOVES = ECHO, SHARES
 """In their place, for transitions with rewards: the next states' chances, rewards aside, even out or part."""
 RIVAL = 11
@@ -104,7 +104,7 @@ def settle(
         is_newcomer, pace = is_new(slot, table.tallies[owner, number], visitors_from), is_own * habit_pace(slot)
         payoffs = replaced(payoffs, NEWCOMER, habit_payoff(slot, NEWCOMERS, is_newcomer, _NEWCOMER_SHARE, pace))
         payoffs = replaced(payoffs, AGAIN, stuck_payoff(head, slot, is_newcomer & (cell.last_pair == number), is_own))
-        by_shares = shares_payoff(head.recent[head.replaying], slot, pair.symbol)
+        by_shares = shares_payoff(head.recent[head.replaying], slot, pair.symbol) if row.kinds != 1 else 1.0
         by_shares = min(by_shares, odds) if odds else by_shares  # no bet is surer than certain
         payoffs = replaced(payoffs, SHARES, by_shares * (0.5 + 0.5 * mild))
     cell.last_pair = number

@@ -71,9 +71,9 @@ def is_new(slot: Any, counted: Any, visitors_from: float) -> bool:
 @inlined
 def tally(table: Table, owner: int, pair: int, change: float) -> None:
     """Add or take back visits to a pair."""
-    symbols = table.slots[owner].symbols
-    symbols[table.pairs[pair].symbol] += change
-    symbols[SYMBOLS] += change
+    symbols, chosen = table.slots[owner].symbols, change * (table.rows[owner, table.pairs[pair].cell].kinds != 1)
+    symbols[table.pairs[pair].symbol] += chosen
+    symbols[SYMBOLS] += chosen
     _recount(table, owner, pair, change)
 
 

@@ -120,7 +120,9 @@ def replay(
     for entry in range(SYMBOLS + 2):
         head.recent[1, entry] = 0
     visitors_from, first = (math.inf, 0) if is_own else (slot.age, seam_length(table))
-    seen = table.tallies[0]
+    seen, symbols = table.tallies[0], table.slots[0].symbols
+    for entry in range(SYMBOLS + 1):
+        symbols[entry] = slot.symbols[entry]
     for offset in range(len(signals)):
         pair = pair_of(table, rows, start + offset) if offset >= first else -1
         fits[offset] = math.nan
@@ -159,6 +161,8 @@ def replay(
         pair = aside.numbers[index]
         tally(table, unsigned(owner), unsigned(pair), -seen[pair].count)
         seen[pair].count, table.pairs[pair] = 0, aside.pairs[index]
+    for entry in range(SYMBOLS + 1):
+        slot.symbols[entry] = symbols[entry]
     known = 0
     for index in range(found):
         number = cells[index] if cells[index] >= 0 else -1 - cells[index]
