@@ -12,7 +12,7 @@ GLITCH = 1e4
 """Spreads of an output, at which a step teaches nothing."""
 
 _MOST_GLITCHES = 0.05  # of the steps
-_SOLVED_ROWS = 3072
+_SOLVED_ROWS = 2048
 _COMMON_STEPS = 600  # what all the steps in one place are worth together
 
 

@@ -41,7 +41,7 @@ _STALE_AFTER = 2048  # steps
 
 
 class DynamicsModel(FittedModel[Fit]):
-    memory = 4096
+    memory = 2048
     fewest, fewest_with_kin = 48, 16
     inherits = True
 
@@ -123,7 +123,7 @@ class DynamicsModel(FittedModel[Fit]):
     def refit_after(self, fit: Fit, steps: int) -> int:
         if fit.predictor.is_polynomial:
             return min(max(16, steps // 2), 4096)
-        return min(max(24, steps // (6 if fit.minibatches < 1500 else 3)), 2048)
+        return min(max(32, steps // (5 if fit.minibatches < 1000 else 3)), 2048)
 
     def _predictions(self, fit: Fit, rows: Floats, start: int, stop: int) -> Predictions:
         found = predictions_for(stop - start, len(self._names), self._states, self._actions)

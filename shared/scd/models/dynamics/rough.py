@@ -13,7 +13,7 @@ from scd.models.dynamics.predictor import Predictor, Solution
 from scd.models.dynamics.trial import Trial
 
 _REACH = 8.0  # spreads
-_MINIBATCHES, _MINIBATCHES_IF_POOR = 80, 200
+_MINIBATCHES, _MINIBATCHES_IF_POOR = 64, 200
 _POOR, _TRAINED = 0.15, 12_000  # a misfit, and the minibatches after which more of them will not mend it
 _STEEP = 2.5  # over the root of an output's scale
 _DECAY = 0.6  # over the root of the steps
