@@ -87,7 +87,8 @@ def write_signals(
             )
 
             clip, reach = 1.5 * (1 + sharpness), 0.9 + 0.5 * sharpness
-            score = root * math.sqrt(hearing.tempering[output]) * min(max(z, -clip), clip) * (abs(z) < OUTLIER)
+            tempered = math.sqrt(hearing.tempering[output]) * z
+            score = root * min(max(tempered, -clip), clip) * (abs(tempered) < OUTLIER)
             score = score * found.clarity[step, output] if trust > LEAST_TRUST else math.nan
             effect = (found.means[step, output] - head.effects[0, output]) * head.effects[1, output]
             mine = out[len(out) - (outputs - output) * scores :]
