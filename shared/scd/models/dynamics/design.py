@@ -17,10 +17,6 @@ class Design(NamedTuple):
     is_dense: bool
     """Whether a polynomial is tried first, a network also sees products, and there are an error map and rivals."""
     rate: float
-    ridge: float
-    """How far the head stays with what gradient steps gave it."""
-    widening: float
-    """Of the scale of an output whose errors are all the network's own."""
     misfit_tempering: float
     jolt_tempering: float
     """How much less an error counts if it is the network's own, and if outliers come in runs."""
@@ -37,8 +33,6 @@ class Design(NamedTuple):
 DENSE = Design(
     is_dense=True,
     rate=0.03,
-    ridge=60.0,
-    widening=0.0,
     misfit_tempering=2.0,
     jolt_tempering=1.0,
     outlier_worth=0.7,
@@ -48,9 +42,7 @@ DENSE = Design(
 )
 SPARSE = Design(
     is_dense=False,
-    rate=0.014,
-    ridge=15.0,
-    widening=2.0,
+    rate=0.02,
     misfit_tempering=4.0,
     jolt_tempering=1.7,
     outlier_worth=0.35,

@@ -19,6 +19,7 @@ TOLERANCE = 0.012
 """Of an output's spread: the error that a curved polynomial is always allowed."""
 
 _CLIP = 2.5
+_RIDGE = 60.0  # how far the head stays with what gradient steps gave it
 _LEAST_SCALE = math.exp(LEAST_LOG_SCALE)
 _EXPOSURE_BY_BEND = 0.5
 _QUIET_KNOWN = 3000  # steps, which can show that a place has half the usual scale
@@ -79,13 +80,11 @@ class Head(NamedTuple):
         )
 
 
-def solved(
-    network: Network, inputs: Singles, targets: Singles, ridge: float, steps: int
-) -> tuple[Network, Head, Singles, Singles]:
+def solved(network: Network, inputs: Singles, targets: Singles, steps: int) -> tuple[Network, Head, Singles, Singles]:
     """On some of a context's `steps`. Also returns each step's errors and scales."""
     features, head, outputs = forward(network, inputs).features, network.head.copy(), network.outputs
     gram = (doubles := features.astype(float)).T @ doubles
-    ridges = np.full(len(gram), ridge * len(gram) / len(features))
+    ridges = np.full(len(gram), _RIDGE * len(gram) / len(features))
     # Under a fixed policy the inputs never vary in some direction, and a step that way must stand out.
     ridges[: inputs.shape[1]] *= min(1.0, 4 * inputs.shape[1] / len(features))
     gram += np.diag(4e-6 * gram.diagonal() + 1e-6 * len(features) + ridges)

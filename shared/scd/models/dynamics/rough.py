@@ -35,12 +35,12 @@ def by_network(
         network = earlier.network
     else:
         network = untrained(seen.shape[1], HIDDEN, len(lesson.outputs.spreads), random)
-        network, *_ = solved(network, seen[some], targets[some], design.ridge, count)
+        network, *_ = solved(network, seen[some], targets[some], count)
     # Half of each minibatch is from the latest quarter, where a policy that drifts has got to.
     half, reached = min(MINIBATCH, count) // 2, np.cumsum(lesson.rarity)
     lots = random.uniform([0, reached[count * 3 // 4]] * half, reached[-1], (len(minibatches), 2 * half))
     picks, rate = reached.searchsorted(lots), design.rate / (1 + minibatches.start / 2000) ** 0.5
     network = trained(network, seen[picks], targets[picks], rate, design.is_dense * _DECAY / count**0.5)
-    network, head, errors, scales = solved(network, seen[some], targets[some], design.ridge, count)
+    network, head, errors, scales = solved(network, seen[some], targets[some], count)
     steepness = np.float32(head.exposure * design.is_dense * _STEEP) * np.sqrt(head.scales)
     return Solution(inputs, network, head._replace(steepness=steepness), errors, scales)

@@ -128,6 +128,6 @@ class Hearing(NamedTuple):
         caps = np.maximum(np.minimum(caps, _MOST_CAP) * steps / (steps + _YOUTH), _LEAST_CAP)
         toll = _JOLT_SHARE * caps[0] + _MORE_JOLTS * (shares * caps).sum(axis=0) + design.jolt_toll
         is_noise = (sharpness > 0.5) & (shares[0].max() < 0.004) & (misfit.max() < 0.2) & (head.is_even > 0)
-        widening = 1 + (design.widening + _ALL_MISFIT * misfit**3) * misfit**3 + _WIDE_YOUTH / steps
+        widening = 1 + _ALL_MISFIT * misfit**6 + _WIDE_YOUTH / steps
         parts = trial.optimism, widening, tempering, sharpness, caps, toll, is_noise
         return cls._make([*(part.astype(np.float32) for part in parts), design.jolt, trial.habit])
