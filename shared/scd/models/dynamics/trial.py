@@ -22,7 +22,10 @@ _YOUTH = 400  # steps, which have shown only a part of the world
 _WIDE_YOUTH = 80  # steps, at which a fit's errors may be twice what it expects
 _BENT = 3.5  # scales
 _LASTING = 12  # steps
-_ALL_MISFIT = 4.0  # without noise, the scale is that of the fit's errors so far, which new places far exceed
+_SOME_MISFIT, _ALL_MISFIT = (
+    2.0,
+    3.0,
+)  # without noise, the scale is that of the fit's errors so far, which new places far exceed
 _FREE_MISFIT = 0.08  # chance gives this much
 _LEAST_CAP, _MOST_CAP = 0.08, 2.8  # nats a step
 _JOLT_SHARE, _MORE_JOLTS = 0.01, 2  # a bet on outliers pays above this share, plus so many times the usual
@@ -128,6 +131,6 @@ class Hearing(NamedTuple):
         caps = np.maximum(np.minimum(caps, _MOST_CAP) * steps / (steps + _YOUTH), _LEAST_CAP)
         toll = _JOLT_SHARE * caps[0] + _MORE_JOLTS * (shares * caps).sum(axis=0) + design.jolt_toll
         is_noise = (sharpness > 0.5) & (shares[0].max() < 0.004) & (misfit.max() < 0.2) & (head.is_even > 0)
-        widening = 1 + _ALL_MISFIT * misfit**6 + _WIDE_YOUTH / steps
+        widening = 1 + (_SOME_MISFIT + _ALL_MISFIT * misfit**3) * misfit**3 + _WIDE_YOUTH / steps
         parts = trial.optimism, widening, tempering, sharpness, caps, toll, is_noise
         return cls._make([*(part.astype(np.float32) for part in parts), design.jolt, trial.habit])
