@@ -81,7 +81,7 @@ def test_a_partial_change_may_shift_every_symbols_share():
         healthy = log(generator, ["hit idle", "hit idle", "query idle"], 700)
         failing = log(generator, ["query idle", "query idle", "timeout"], 700)
         quiet += len(last_words(Detector().update_many(healthy + failing).events)) == 1
-    assert quiet >= 8
+    assert quiet >= 9
 
 
 def test_a_bursty_log_that_floods_with_a_new_line_is_reported_and_stays_changed():

@@ -8,6 +8,7 @@ from scd.judge.naming import CLEARED, CONTRADICTED, DECISIVE, NO_DIFFERENCE, WIT
 from scd.verdicts import Verdict
 
 _STAND_IN = -1  # a context's number
+_CALM = 1.5  # in a more restless context, any steps are like those that follow them
 _NEAR_ENOUGH = 16  # steps, by which a start is not worth moving back
 _JUST_BEFORE = 512  # steps, after which a context finds a change by itself
 
@@ -55,13 +56,15 @@ def earlier_start(contexts: Contexts, chain: Chain) -> int:
     has_room = len(contexts.stored) < model.most_contexts
     if not (model.relearns and has_room) or min(chain.alarm - start, start - first) <= _NEAR_ENOUGH:
         return start
+    if contexts.stored[chain.previous].record.restlessness > _CALM:
+        return start
     contexts.take_back(chain.previous, first, start)
     contexts.create(_STAND_IN, chain.previous, None, NO_DIFFERENCE)
     contexts.give(_STAND_IN, start, log.now)
     fits, previous_fits = (contexts.weigh(which, first, start).replay.fits for which in (_STAND_IN, chain.previous))
     contexts.drop(_STAND_IN)
     leads = np.cumsum(np.append(0, np.nan_to_num(fits - previous_fits)[::-1]))
-    if leads.argmax() > _NEAR_ENOUGH and leads.max() > 2 * CONTRADICTED * contexts.record.restlessness:
+    if leads.argmax() > _NEAR_ENOUGH and leads.max() > 2 * CONTRADICTED:
         start -= int(leads.argmax())
     if start > first:
         contexts.give(chain.previous, first, start)

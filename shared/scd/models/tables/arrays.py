@@ -92,6 +92,7 @@ ROW = record(
 )
 SLOT = record(
     ("age", "f8"),  # steps learned
+    ("inherited", "f8"),  # those of them that were its base's
     ("next_step", "f8"),
     ("stuck_runs", "f8"),
     ("stuck_steps", "f8"),

@@ -20,7 +20,7 @@ from scd.arrays import Floats, signed, unsigned
 from scd.evidence.log import FLAGS, STEP
 from scd.jit import inlined, lean
 from scd.models.tables.arrays import BUCKETS, NEWCOMERS, SYMBOLS, Table
-from scd.models.tables.habits import habit_pace
+from scd.models.tables.habits import habit_pace, own_age
 from scd.models.tables.keys import BY_PLACE, pair_of
 from scd.steps import PROBING
 
@@ -64,7 +64,7 @@ def odds_of(slot: Any, row: Any, count: float, outcomes: int) -> float:
 @inlined
 def is_new(slot: Any, counted: Any, visitors_from: float) -> bool:
     """Whether a context has only just met a pair, if at all. From the age `visitors_from` it has only had visitors."""
-    lately = min(visitors_from - 1, slot.age - min(_NEWCOMER_STEPS, _NEWCOMER_AGE * slot.age))
+    lately = min(visitors_from - 1, slot.age - min(_NEWCOMER_STEPS, _NEWCOMER_AGE * own_age(slot)))
     return bool((counted.born >= 0) & ((counted.count == 0) | (counted.born > lately)))
 
 

@@ -39,7 +39,7 @@ def with_pairs(like: Table, counts: State, room: int = 0) -> Table:
     room = room or max(256, 1 << (len(cells) + 2).bit_length())
     table = empty_table(room, room, len(like.slots), rewards=len(like.moves) > 0)
     raw(table.head)[:], raw(table.slots)[:] = raw(like.head), raw(like.slots)
-    table.head["cell_view"], table.slots["age"] = counts["view"], 0
+    table.head["cell_view"], table.slots["age"], table.slots["inherited"] = counts["view"], 0, 0
     for name in ("cells", "pairs", "echoes", "last_pair", "pair_before", "loudest", "loudest_cell"):
         table.head[name] = 0
     direct(_add_pairs)(table, cells, outcomes)

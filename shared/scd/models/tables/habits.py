@@ -22,9 +22,14 @@ _HEAVIEST, _LIGHTER = 1e100, 1e-90
 
 
 @inlined
+def own_age(slot: Any) -> float:
+    return float(max(slot.age - slot.inherited, 0.0))
+
+
+@inlined
 def habit_pace(slot: Any) -> float:
     """Step n weighs as n does, so that a context's first steps, in which all is new, fade."""
-    return float(min(1.0, 2 / (slot.age + 1)))
+    return float(min(1.0, 2 / (own_age(slot) + 1)))
 
 
 @inlined

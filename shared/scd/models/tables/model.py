@@ -146,7 +146,8 @@ class TableModel(Model):
             direct(contexts.add_counts)(table, slot, -table.tallies["count"][slot] * redrawn)
             table.tallies["born"][slot] = -1.0 * (table.tallies["count"][self.slot_of[like]] > 0)
         made = table.slots[slot]
-        made["next_step"], made["symbols"] = -1, 0  # a few changed cells can shift every symbol's share
+        made["next_step"], made["inherited"] = -1, made["age"]
+        made["symbols"] = 0  # a few changed cells can shift every symbol's share
         _pass_on_habits(table.slots[self.slot_of[like]], made, _INHERITED_INFORMATION)
 
     def learn(self, context: int, rows: Floats, start: int, stop: int) -> None:
