@@ -1,12 +1,15 @@
 """Declares kernels: functions that numba compiles on their first call, and that are then kept on disk."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.core.types.misc import unliteral
 
 from scd.jit.cache import KernelCache
+from scd.jit.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,11 +61,18 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         self.cache = self._cache = KernelCache(py_func)
 
     def compile(self, signature: Any) -> Any:
+        signature = tuple(map(unliteral, signature))  # or each constant argument would have code of its own
         if Kernel.prepare and not global_compiler_lock.is_locked():
             Kernel.prepare(self, signature)
-        return super().compile(signature)
+        was_collecting = gc.isenabled()
+        gc.disable()  # the compiler makes millions of objects, and keeps most
+        try:
+            return super().compile(signature)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def _declare(function: Function, **options: bool) -> Function:
     usual = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Function, Kernel(function, targetoptions=usual | options))
+    return cast(Function, Kernel(function, targetoptions=usual | options, pipeline_class=Compiler))
