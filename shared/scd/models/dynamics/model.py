@@ -1,6 +1,6 @@
 """The model of a continuous world's response. Its parts are its outputs, in boxes of states."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from scd.models.dynamics.design import design_for
 from scd.models.dynamics.fit import Fit, fit_to
 from scd.models.dynamics.lesson import Steps
 from scd.models.dynamics.prediction import Predictions, predict, predictions_for
-from scd.models.dynamics.rivals import IDLE, rival_gains
+from scd.models.dynamics.rivals import IDLE, Rivalry, write_gains
 from scd.models.dynamics.scans import scanned
 from scd.models.dynamics.signals import BETS, BY_INPUT, ENDINGS, LEAST_TRUST, SHIFT, WIDER, Factors, write_signals
 from scd.models.dynamics.threads import on_one_thread
@@ -64,12 +64,13 @@ class DynamicsModel(FittedModel[Fit]):
         self.most_contexts = min(MAX_CONTEXTS, _STORED_BYTES // (16 * steps * encoder.width))
         self._rivals: dict[tuple[int, int], int] = {}
         """For each context and bet, the context that it is on."""
+        self._rivalries: list[Rivalry] = []
         self._rough: Fit | None = None
         """The latest fit, once one has needed a network. All others then get one too."""
         self._habit = 1.0
         """That of the policy at the latest fit, which an older context may never have met."""
-        self._units: Floats | None = None
-        """The outputs' spreads when first fitted: the unit of every context's likelihoods."""
+        self._log_units: Floats = np.zeros(0)
+        """Of the outputs' spreads when first fitted: the unit of every context's likelihoods."""
 
     @on_one_thread()
     def fit(self, rows: Floats, earlier: Fit | None, kin: Fit | None) -> Fit:
@@ -84,6 +85,7 @@ class DynamicsModel(FittedModel[Fit]):
         fit = fit_to(steps, earlier or kin, lender, trial, self._design)
         self._rough = None if fit.predictor.is_polynomial else fit
         self._habit = fit.trial.habit
+        self._log_units = self._log_units if self._log_units.size else np.log(fit.predictor.outputs.spreads)
         return fit
 
     def _tried(self, fit: Fit, rows: Floats) -> Trial:
@@ -130,13 +132,15 @@ class DynamicsModel(FittedModel[Fit]):
         direct(predict)(fit.predictor, rows, start, found)
         return found
 
-    def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int) -> Replay:
+    def _heard(self, fit: Fit, rows: Floats, start: int, stop: int) -> tuple[Singles, Floats, Predictions]:
         found, fits = self._predictions(fit, rows, start, stop), np.empty((stop - start, len(self._names) + 1))
         signals = np.zeros((stop - start, self.signals.width), np.float32)
         direct(write_signals)(found, fit.predictor.head, fit.hearing, rows, start, self._factors, signals, fits)
-        spreads = fit.predictor.outputs.spreads
-        self._units = spreads if self._units is None else self._units
-        fits[:, :-1] += np.log(self._units / spreads)
+        return signals, fits, found
+
+    def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int) -> Replay:
+        signals, fits, found = self._heard(fit, rows, start, stop)
+        fits[:, :-1] += self._log_units - np.log(fit.predictor.outputs.spreads)
         fits.clip(_LEAST_FIT, -_LEAST_FIT, out=fits)
         # To predict an unfamiliar step well is still worth something.
         fits[(found.trust[:, None] <= LEAST_TRUST) & (fits <= _GOOD_FIT)] = np.nan
@@ -163,17 +167,25 @@ class DynamicsModel(FittedModel[Fit]):
     def drop(self, context: int, heir: int | None) -> None:
         super().drop(context, heir)
         self._rivals = {key: rival for key, rival in self._rivals.items() if context not in (key[0], rival)}
+        self._rivalries = [rivalry for rivalry in self._rivalries if rivalry.context != context]
+
+    def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
+        wanted, self._rivalries = super().study(context, pasts, until), []
+        fit = self.fit_of(self.active) if self.active in pasts else None
+        for (owner, bet), rival in self._rivals.items():
+            if owner == self.active and fit and (other := self.fit_of(rival)):
+                self._rivalries.append(Rivalry.of(bet, rival, fit, other, self._feedback(fit)))
+        return wanted
 
     def predict(self, rows: Floats, start: int, stop: int) -> Singles:
         if (fit := self.fit_of(self.active)) is None:
             return super().predict(rows, start, stop)
-        replay = self.assess(fit, rows, start, stop, 0)
-        for bet in self.signals.rivals:
-            replay.signals[:, bet] = IDLE
-            if (rival := self._rivals.get((self.active, bet))) is not None and (other := self.fit_of(rival)):
-                theirs = self._predictions(other, rows, start, stop)
-                replay.signals[:, bet] = rival_gains(fit, replay.details, other, theirs, self._feedback(fit))
-        return replay.signals
+        signals, _, own = self._heard(fit, rows, start, stop)
+        signals[:, self.signals.first_scan - len(self.signals.rivals) : self.signals.first_scan] = IDLE
+        for rivalry in self._rivalries:
+            if other := self.fit_of(rivalry.context):
+                direct(write_gains)(rivalry, own, self._predictions(other, rows, start, stop), fit.hearing, signals)
+        return signals
 
     def differ(self, context: int, run: Floats, evidence: Evidence) -> Difference:
         fit, outputs, nats = self.fit_of(context), len(self._names), evidence.by_signal

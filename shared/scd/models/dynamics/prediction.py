@@ -44,8 +44,11 @@ class Predictions(NamedTuple):
 
 
 def predictions_for(steps: int, outputs: int, states: int, actions: int) -> Predictions:
-    shapes = [(steps, outputs)] * 4 + [(steps, states), (steps, actions), (steps,), (steps,), (steps,)]
-    return Predictions(*(np.empty(shape, np.float32) for shape in shapes))
+    by_output, by_step = np.empty((4, steps, outputs), np.float32), np.empty((3, steps), np.float32)
+    inputs = np.empty((steps, states), np.float32), np.empty((steps, actions), np.float32)
+    return Predictions(
+        by_output[0], by_output[1], by_output[2], by_output[3], *inputs, by_step[0], by_step[1], by_step[2]
+    )
 
 
 @lean

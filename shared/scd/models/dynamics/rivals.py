@@ -4,15 +4,17 @@ A rival's own scales stay out of it, since they may be narrower just because it 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from scd.arrays import Floats, Singles
-from scd.jit import direct, lean
+from scd.jit import lean
 from scd.models.dynamics.fit import Fit
 from scd.models.dynamics.prediction import Predictions
 from scd.models.dynamics.signals import log_density
 from scd.models.dynamics.trial import Hearing
+from scd.saving.snapshot import kept
 
 IDLE = -0.02
 """What the bet gains on a step that tells the two apart no better than their own errors do."""
@@ -22,24 +24,26 @@ _LEAST_MISS, _MISS_STEPS, _MISFIT_STEPS = 0.4, 500, 4000
 _MISS_BY_TOLERANCE, _MISS_BY_FEEDBACK = 1.5, 1.2
 
 
-def rival_gains(fit: Fit, own: Predictions, rival: Fit, theirs: Predictions, feedback: Singles) -> Singles:
-    gains, log_units = np.empty_like(own.trust), np.log(rival.predictor.outputs.spreads / fit.predictor.outputs.spreads)
-    misses = _LEAST_MISS + (_MISS_STEPS + _MISFIT_STEPS * fit.trial.misfit) * max(0.0, 1 / fit.steps - 1 / rival.steps)
-    misses += _MISS_BY_TOLERANCE * fit.predictor.head.tolerances / fit.predictor.head.scales
-    misses += _MISS_BY_FEEDBACK * feedback
-    direct(_write)(own, theirs, log_units, fit.hearing, misses, gains)
-    return gains
+@kept
+class Rivalry(NamedTuple):
+    """Between the active fit and that of a stored context. Arrays are by output."""
+
+    bet: int
+    context: int
+    log_units: Floats
+    misses: Singles
+
+    @classmethod
+    def of(cls, bet: int, context: int, fit: Fit, rival: Fit, feedback: Singles) -> "Rivalry":
+        own, youth = fit.predictor, max(0.0, 1 / fit.steps - 1 / rival.steps)
+        misses = _LEAST_MISS + (_MISS_STEPS + _MISFIT_STEPS * fit.trial.misfit) * youth
+        misses += _MISS_BY_TOLERANCE * own.head.tolerances / own.head.scales + _MISS_BY_FEEDBACK * feedback
+        return cls(bet, context, np.log(rival.predictor.outputs.spreads / own.outputs.spreads), misses)
 
 
 @lean
-def _write(
-    own: Predictions,
-    theirs: Predictions,
-    log_units: Floats,
-    hearing: Hearing,
-    misses: Singles,
-    gains: Singles,
-) -> None:
+def write_gains(rivalry: Rivalry, own: Predictions, theirs: Predictions, hearing: Hearing, signals: Singles) -> None:
+    log_units, misses, gains = rivalry.log_units, rivalry.misses, signals[:, rivalry.bet]
     for step in range(len(gains)):
         total = most = 0.0
         for output in range(len(log_units)):

@@ -72,8 +72,7 @@ class Trial(NamedTuple):
         misfit, rebound = np.maximum(misfit, design.is_dense * persistence), -2 * persistence
         is_outlier = np.abs(errors) > np.multiply.outer([JOLT, GROSS], np.maximum(sizes, 1))[:, None]
         counts = np.add.reduceat(is_outlier, np.arange(0, len(errors), _BLOCK), axis=1, dtype=np.float32)
-        kept_share = np.float32(_OUTLIER_MEMORY / (_OUTLIER_MEMORY + len(errors)))
-        still_telling = np.float32(fading) * kept_share
+        kept_share = np.float32(fading * _OUTLIER_MEMORY / (_OUTLIER_MEMORY + len(errors)))
         return Trial(
             self.optimism ** (1 - share) * sizes.clip(1, 10) ** share,
             (self.misfit + share * (misfit - self.misfit)).clip(0, 1),
@@ -81,8 +80,8 @@ class Trial(NamedTuple):
             self.bias
             + np.float32(len(errors) / _BIAS_MEMORY)
             * (tame.mean(axis=0) ** 2 - tame.var(axis=0) / len(errors) - self.bias),
-            still_telling * self.outliers + counts.sum(axis=1),
-            still_telling * self.pairs + (counts * (counts - 1)).sum(axis=1),
+            kept_share * self.outliers + counts.sum(axis=1),
+            kept_share * self.pairs + (counts * (counts - 1)).sum(axis=1),
             float(kept_share * self.steps + len(errors)),
             float(self.habit + share * (_foretold(actions, states) - self.habit)),
         )
