@@ -39,7 +39,7 @@ def spared(run):
 def probing(seeds=SEEDS[:10], **options):
     print("Avoidable steps over repairing's, target 0.65 (as if rehearsals explored); returns right 95%; found 90%")
     rooms = load("rooms")
-    for scenario in ("walls", "doors", "goal", "reopen"):
+    for scenario in ("walls", "doors", "goal", "reopen", "slip"):
         plain, runs = (
             [play(rooms, trial) for trial in plan(rooms, seeds, [scenario], [agent], options=options)]
             for agent in ("repairing", "verdicts_actions")
