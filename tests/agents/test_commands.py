@@ -141,5 +141,5 @@ def test_the_demo_gets_all_four_verdicts_rightly(tmp_path):
         assert re.search(f"{verdict} .* {truth}", grid)
     assert re.search(r"rightly: [7-9] of 9", actions)
     assert "rightly: 9 of 9. False alarms: 0" in grid
-    assert re.search(r"rightly: [45] of 5", pendulum)
+    assert "rightly: 5 of 5" in pendulum
     assert sorted(path.name for path in tmp_path.iterdir()) == ["actions.png", "grid.png", "pendulum.png"]

@@ -1,5 +1,6 @@
 """One short stream of every kind, each with a change and a return."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -77,7 +78,5 @@ def last_words(events):
     return [(event.verdict, event.context) for event in events if event.id not in revised]
 
 
-def about_the_same(events, others):
-    """Training a network magnifies rounding errors, which can move an alarm by a few steps."""
-    firsts = [[event.at for event in each if event.revises is None] for each in (events, others)]
-    return last_words(events) == last_words(others) and np.allclose(*firsts, rtol=0, atol=20)
+def without_regions(events):
+    return [(replace(event, region=[], effects=[]), len(event.region), len(event.effects)) for event in events]

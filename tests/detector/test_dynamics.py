@@ -11,7 +11,7 @@ from benchmarks.discrete_scoring import mark_scd
 from scd import Detector
 from scd.errors import InvalidInput
 from scd.saving import archive
-from tests.detector.streams import about_the_same
+from tests.detector.streams import without_regions
 
 STEPS, CHANGE = 6000, 4000
 AFTER = np.arange(STEPS) >= CHANGE
@@ -47,6 +47,7 @@ def scattered(respond, seed=0):
         "CartPole, learning",
         "MountainCar, learning, noise-free",
         "MountainCarContinuous, random",
+        "Acrobot, random",
         "linear, noise-free, 3%",
         "linear, heavy tails",
         "linear, 32 states",
@@ -57,6 +58,12 @@ def test_changes_are_found_soon_and_returns_are_named(name):
     assert all(marks.right)
     assert np.median(marks.delays) < 40
     assert marks.false_alarms == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_changes_every_few_hundred_steps_are_followed(seed):
+    marks = mark_scd([pendulum(np.random.default_rng(seed), "ACACAC", 500)])
+    assert np.mean(marks.right) >= 0.8
 
 
 def test_the_widest_state_allowed_is_watched():
@@ -188,7 +195,7 @@ def test_units_change_no_event(move):
     columns = swings().columns
     moved = {name: move(column.astype(float)) for name, column in columns.items() if column.dtype != bool}
     assert len(events_of(columns)) >= 2
-    assert about_the_same(events_of(columns | moved), events_of(columns))
+    assert without_regions(events_of(columns | moved)) == without_regions(events_of(columns))
 
 
 def test_renaming_actions_changes_no_event():

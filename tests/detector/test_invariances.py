@@ -1,7 +1,6 @@
 """Events depend on the steps and settings alone, for every kind of stream."""
 
 import weakref
-from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
@@ -11,7 +10,16 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from scd import Detector
-from tests.detector.streams import CONTINUOUS, DISCRETE, KINDS, about_the_same, length_of, part, single_steps, stream_of
+from tests.detector.streams import (
+    CONTINUOUS,
+    DISCRETE,
+    KINDS,
+    length_of,
+    part,
+    single_steps,
+    stream_of,
+    without_regions,
+)
 
 few = settings(max_examples=4)
 shares = st.lists(st.floats(0, 1), min_size=1, max_size=6)
@@ -106,10 +114,6 @@ def test_a_model_is_freed_with_its_detector_and_not_at_some_later_collection(kin
     assert model() is None
 
 
-def without_regions(events):
-    return [(replace(event, region=[], effects=[]), len(event.region), len(event.effects)) for event in events]
-
-
 @pytest.mark.parametrize("kind", DISCRETE)
 @few
 @given(names=st.lists(st.integers(-(2**62), 2**62) | st.text(max_size=4), min_size=12, max_size=12, unique=True))
@@ -131,4 +135,4 @@ def test_scaling_and_shifting_changes_no_verdict(kind, scale, shift):
     numeric = {"rewards"} if kind in DISCRETE else {"rewards", "states", "next_states"}
     moved = columns | {name: np.asarray(columns[name]) * scale + shift for name in numeric & set(columns)}
     events, usual = Detector(**options).update_many(**moved).events, in_one_batch(kind)[1].events
-    assert about_the_same(events, usual) if kind == "dynamics" else without_regions(events) == without_regions(usual)
+    assert without_regions(events) == without_regions(usual)
