@@ -11,7 +11,7 @@ from benchmarks.discrete_scoring import mark_scd
 from scd import Detector
 from scd.errors import InvalidInput
 from scd.saving import archive
-from tests.detector.streams import without_regions
+from tests.detector.streams import last_words, without_regions
 
 STEPS, CHANGE = 6000, 4000
 AFTER = np.arange(STEPS) >= CHANGE
@@ -134,6 +134,50 @@ def test_a_constant_that_leaps_is_learned_at_once():
     detector = Detector(kind="continuous")
     detector.update_many(**scattered(CHANGES["another constant reward"]))
     assert max(detector.scores().scores[-20:]) < 0.8
+
+
+BETWEEN = (np.arange(STEPS) >= 2000) & ~AFTER
+
+
+def many_actions(rng, states, _):
+    actions, pushes = rng.integers(40, size=STEPS), rng.normal(0, 0.2, (2, 40))
+    following = 0.5 * states + pushes[1 * BETWEEN, actions][:, None] + rng.normal(0, 0.01, states.shape)
+    return {"actions": [f"button {action}" for action in actions], "next_states": following}
+
+
+VISITS = {
+    "a constant reward varies": lambda _, __, actions: {"rewards": 1 - 0.1 * actions**2 * BETWEEN},
+    "twice the noise": lambda rng, states, _: {
+        "next_states": 0.5 * states + rng.normal(0, 0.1, states.shape) * (1 + BETWEEN[:, None])
+    },
+    "each of many actions acts otherwise": many_actions,
+}
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", VISITS)
+def test_the_return_from_each_kind_of_change_is_named(name, seed):
+    events = events_of(scattered(VISITS[name], seed))
+    assert [context for _, context in last_words(events)] == [1, 0]
+    assert CHANGE <= events[-1].at < CHANGE + 200
+
+
+def test_an_action_that_came_with_a_new_context_is_watched():
+    def respond(rng, states, _):
+        actions = rng.integers(2 + (BETWEEN | AFTER))
+        pushes = np.array([-0.1, 0.1, 0.5])[actions] * np.where(AFTER & (actions == 2), -1, 1) + 0.1 * (BETWEEN | AFTER)
+        return {"actions": actions, "next_states": 0.5 * states + pushes[:, None] + rng.normal(0, 0.01, states.shape)}
+
+    assert CHANGE <= events_of(scattered(respond))[-1].at < CHANGE + 100
+
+
+@pytest.mark.parametrize("name", ["Pendulum, noise-free", "CartPole, noise-free"])
+def test_coarsely_rounded_states_are_no_change(name):
+    def rounded(seed):
+        columns = WORLDS[name](np.random.default_rng(seed), plan="A", length=6000).columns
+        return columns | {key: columns[key].astype(float).round(1) for key in ("states", "next_states")}
+
+    assert sum(bool(events_of(rounded(seed))) for seed in range(4)) <= 1
 
 
 def another_policy(rng, states, _):

@@ -28,7 +28,7 @@ def test_selection_finds_the_true_terms_and_their_least_squares_without_the_outl
     terms[5] += terms[3] + terms[11]  # a stand-in, which is picked first and has to be dropped
     target = [1.0, 2.0, 2.0] @ terms[true] + rng.uniform(-0.2, 0.2, 600)
     target[:10] += 100
-    (weights,) = selected(terms, target[None], target[None], np.append(0.0, np.full(20, 20.0)))
+    (weights,) = selected(terms, target[None], target[None], np.append(0.0, np.full(20, 20.0)), 10)
     assert np.flatnonzero(weights).tolist() == true
     np.testing.assert_allclose(weights[true], np.linalg.lstsq(terms[true, 10:].T, target[10:])[0], atol=1e-5)
 

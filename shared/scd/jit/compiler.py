@@ -1,4 +1,4 @@
-"""numba's compiler, but that `min` and `max` of numbers become instructions.
+"""numba's compiler, but that `min` and `max` take only numbers, and become instructions.
 
 numba compiles a function of its own for each set of their argument types, which is a quarter of all its work on SCD.
 """
@@ -27,7 +27,8 @@ def _picking(pick: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Call
     class Typing(AbstractTemplate):  # type: ignore[misc]
         def generic(self, kinds: tuple[Any, ...], _: Any) -> Any:
             kinds = tuple(map(types.unliteral, kinds))
-            return self.context.unify_types(*kinds)(*kinds)
+            are_numbers = len(kinds) > 1 and all(isinstance(kind, types.Number | types.Boolean) for kind in kinds)
+            return self.context.unify_types(*kinds)(*kinds) if are_numbers else None
 
     @lower_builtin(pick, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
     def build(context: Any, builder: Any, signature: Any, values: list[Any]) -> Any:

@@ -11,7 +11,7 @@ from scd.models.dynamics.lesson import Lesson, Steps
 from scd.models.dynamics.predictor import Predictor
 from scd.models.dynamics.rough import by_network, minibatches_for
 from scd.models.dynamics.smooth import by_polynomial
-from scd.models.dynamics.trial import Hearing, Trial
+from scd.models.dynamics.track import Hearing, TrackRecord
 from scd.saving.snapshot import kept
 
 _OWN_NETWORK, _OWN_POLYNOMIAL = 400, 4096  # steps
@@ -22,7 +22,7 @@ _LEAST_MOVE = 1e-4  # of a state's spread. Smaller changes are rounding
 @kept
 class Fit(NamedTuple):
     predictor: Predictor
-    trial: Trial
+    track: TrackRecord
     hearing: Hearing
     exemplars: Floats
     """Some of its states."""
@@ -33,27 +33,30 @@ class Fit(NamedTuple):
     lender: "Fit | None"
     """The fit of an earlier context, while this one has too few steps to learn more than how it differs."""
 
-    def lends_to(self, steps: int) -> bool:
-        if self.predictor.is_polynomial:
-            return steps < min(_OWN_POLYNOMIAL, 2 * self.steps)
-        return steps < min(_OWN_NETWORK, self.steps // 2)
+    def lends_to(self, steps: Steps) -> bool:
+        lent = self.predictor
+        most = min(_OWN_POLYNOMIAL, 2 * self.steps) if lent.is_polynomial else min(_OWN_NETWORK, self.steps // 2)
+        return len(steps.inputs) < most and lent.inputs.suit(steps.inputs) and lent.outputs.suit(steps.outputs)
 
 
-def fit_to(steps: Steps, before: Fit | None, lender: Fit | None, trial: Trial, design: Design) -> Fit:
+def fit_to(steps: Steps, before: Fit | None, lender: Fit | None, track: TrackRecord, design: Design) -> Fit:
     """Go on from the fit `before`: this context's, or that of the context before it."""
-    count, minibatches, earlier = len(steps.inputs), before.minibatches if before else 0, before and before.predictor
-    lender, random = lender if lender and lender.lends_to(count) else None, np.random.default_rng(minibatches)
+    earlier, minibatches = (before.predictor, before.minibatches) if before else (None, 0)
+    if lender and not lender.lends_to(steps):
+        lender = None
+    count, random = len(steps.inputs), np.random.default_rng(minibatches)
     lesson, found = Lesson.of(steps, *_units(steps, earlier, lender is not None), random), None
-    if design.is_dense and (not earlier or earlier.is_polynomial):
-        found = by_polynomial(lesson, earlier, lender and (lender.predictor, lender.exemplars))
-        earlier, lender = None, lender if found else None
+    if design.is_dense and (earlier is None or earlier.is_polynomial):
+        found = by_polynomial(lesson, earlier, (lender.predictor, lender.exemplars) if lender else None)
+        if found is None:
+            earlier = lender = None  # a network can take over nothing from them
     if found is None:
-        rounds = 0 if lender else minibatches_for(count, minibatches, trial, design)
+        rounds = 0 if lender else minibatches_for(count, minibatches, track, design)
         found = by_network(lesson, earlier, range(minibatches, minibatches + rounds), design, random)
-        trial, minibatches = trial.doubting(found.head.bends) if design.is_dense else trial, minibatches + rounds
-    predictor, hearing = Predictor.of(found, lesson, design.is_dense), Hearing.of(trial, found.head, count, design)
+        track, minibatches = track.doubting(found.head.bends) if design.is_dense else track, minibatches + rounds
+    predictor, hearing = Predictor.of(found, lesson, design.is_dense), Hearing.of(track, found.head, count, design)
     exemplars = steps.inputs[:: count // _EXEMPLARS + 1, : steps.states].copy()
-    return Fit(predictor, trial, hearing, exemplars, count, steps.until, minibatches, lender)
+    return Fit(predictor, track, hearing, exemplars, count, steps.until, minibatches, lender)
 
 
 def _units(steps: Steps, earlier: Predictor | None, is_borrowed: bool) -> tuple[Inputs, Units]:

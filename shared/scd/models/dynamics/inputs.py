@@ -11,8 +11,8 @@ from scd.jit import direct, lean
 from scd.models.dynamics.regions import MOST_BOXES, within
 from scd.saving.snapshot import kept
 
-CHOICES = 8
-"""So many values of a single action each have an input of their own."""
+FEW_CHOICES, MOST_CHOICES = 8, 64
+"""So many values of a single action each have an input of their own: the second if they are whole numbers or text."""
 PRODUCT_GAIN, MOST_FACTORS = 0.4, 8
 
 _USUAL_REACH, _POLYNOMIAL_REACH = 8.0, 40.0
@@ -46,6 +46,10 @@ class Units(NamedTuple):
         centres = np.median(values[-_KIN_STEPS:], axis=0)
         has_leapt = np.abs(centres - self.centres) > _LEAP * self.spreads
         return self._replace(centres=np.where(has_leapt, centres, self.centres))
+
+    def suit(self, values: Floats) -> bool:
+        """Not if what was constant, or nearly, now varies."""
+        return bool((Units.of(values, None).spreads - 1e-11 * np.abs(values[0]) <= _LEAP * self.spreads).all())
 
     def applied(self, values: Floats, reach: float = _USUAL_REACH) -> Singles:
         return ((values - self.centres) / self.spreads).clip(-reach, reach).astype(np.float32)
@@ -94,7 +98,9 @@ class Inputs(NamedTuple):
 
     @classmethod
     def untried(cls, values: Floats, states: int) -> "Inputs":
-        none, slots = np.zeros(values.shape[1], bool), CHOICES * (values.shape[1] == states + 1)
+        none, actions = np.zeros(values.shape[1], bool), np.unique(values[:, -1])
+        are_many = len(actions) > FEW_CHOICES * 3 // 4 and (actions == actions.round()).all()
+        slots = (MOST_CHOICES if are_many else FEW_CHOICES) * (values.shape[1] == states + 1)
         units, no_boxes = Units.of(values, None), np.zeros((0, 2, states))
         return cls(units, np.float32(1) - none, none, np.zeros(0), slots, _POLYNOMIAL_REACH, no_boxes, table_of([]))
 
@@ -113,6 +119,9 @@ class Inputs(NamedTuple):
             heeded=heeded.astype(np.float32),
             choices=np.array(choices if len(choices) <= self.slots else [], float),
         )
+
+    def suit(self, values: Floats) -> bool:
+        return self.units.suit(values) and (not len(self.choices) or bool(np.isin(values[:, -1], self.choices).all()))
 
     def explaining(self, values: Floats, errors: Singles) -> "Inputs":
         """An input that was left out is needed if it goes with some output's errors."""

@@ -20,7 +20,7 @@ from scd.models.dynamics.rivals import IDLE, Rivalry, write_gains
 from scd.models.dynamics.scans import scanned
 from scd.models.dynamics.signals import BETS, BY_INPUT, ENDINGS, LEAST_TRUST, SHIFT, WIDER, Factors, write_signals
 from scd.models.dynamics.threads import on_one_thread
-from scd.models.dynamics.trial import Trial
+from scd.models.dynamics.track import TrackRecord
 from scd.models.fitted import FittedModel
 from scd.settings import Settings
 from scd.steps import TERMINATED
@@ -30,9 +30,11 @@ from scd.verdicts import Region
 _SAMPLE_BYTES, _STORED_BYTES = 8 << 20, 400 << 20
 _MOST_ACTION_SCORES = 256
 _RIVALS = 2
-_TRIAL_STEPS = range(8, 512)
+_TESTED_STEPS = range(8, 512)
 _LEAST_SLACK, _MISFIT_SLACK, _BIAS_SLACK, _SENSOR_SLACK = 0.04, 0.45, 1.5, 1.2  # more hides slighter changes
 _FEEDBACK_SLACK, _TOLERANCE_SLACK = 0.33, 0.7
+_ALL_MISFIT_SLACK, _MOST_SENSOR_SLACK = 0.7, 0.4
+_RANDOM_SAVING = 0.8  # of the slack, for a score with actions that nothing foretells
 _CHANCE = 3.0  # standard errors of a fit
 _FADING = 0.6, 0.9  # a polynomial soon outgrows the outliers of its youth
 _LEAST_FIT, _GOOD_FIT = -8.0, 0.5  # nats for one output, where 0 is about what its spread alone gives
@@ -80,41 +82,46 @@ class DynamicsModel(FittedModel[Fit]):
         steps = Steps(inputs, outputs, rows[:, FLAGS].astype(int) & TERMINATED, self._states, int(rows[-1, STEP]) + 1)
         if self._rough and (not (before := earlier or kin) or before.predictor.is_polynomial):
             earlier, kin = None, self._rough
-        trial = self._tried(earlier, rows) if earlier else kin.trial if kin else Trial.untried(len(self._names))
+        track = self._tried(earlier, rows) if earlier else kin.track if kin else TrackRecord.untried(len(self._names))
         lender = earlier.lender if earlier else kin and (kin.lender or kin)
-        fit = fit_to(steps, earlier or kin, lender, trial, self._design)
+        fit = fit_to(steps, earlier or kin, lender, track, self._design)
         self._rough = None if fit.predictor.is_polynomial else fit
-        self._habit = fit.trial.habit
+        self._habit = fit.track.habit
         self._log_units = self._log_units if self._log_units.size else np.log(fit.predictor.outputs.spreads)
         return fit
 
-    def _tried(self, fit: Fit, rows: Floats) -> Trial:
-        start = max(int(rows[:, STEP].searchsorted(fit.until)), len(rows) - _TRIAL_STEPS.stop)
+    def _tried(self, fit: Fit, rows: Floats) -> TrackRecord:
+        start = max(int(rows[:, STEP].searchsorted(fit.until)), len(rows) - _TESTED_STEPS.stop)
         found = self._predictions(fit, rows, start, len(rows))
-        if np.count_nonzero(trusted := found.trust > LEAST_TRUST) < _TRIAL_STEPS.start:
-            return fit.trial
+        if np.count_nonzero(trusted := found.trust > LEAST_TRUST) < _TESTED_STEPS.start:
+            return fit.track
         errors = (found.errors * np.sqrt(found.trust[:, None] * found.clarity))[trusted]
         fading = np.clip(fit.steps / len(rows), *_FADING) if fit.predictor.is_polynomial else 1.0
-        return fit.trial.after(errors, found.states[trusted], found.actions[trusted], self._design, fading)
+        return fit.track.after(errors, found.states[trusted], found.actions[trusted], self._design, fading)
 
     def _feedback(self, fit: Fit) -> Singles:
         """A policy that acts on a sensor's noise makes it foretell the errors, and each policy does so in its way."""
-        return fit.trial.rebound * np.float32(max(fit.trial.habit, self._habit))
+        return fit.track.rebound * np.float32(max(fit.track.habit, self._habit))
 
     def _slack_by_output(self, fit: Fit) -> Floats:
-        trial, (inputs, outputs, _, head, _), states = fit.trial, fit.predictor, slice(self._states)
+        track, (inputs, outputs, _, head, _), states = fit.track, fit.predictor, slice(self._states)
         slack = (
-            _LEAST_SLACK + _MISFIT_SLACK * trial.misfit + 0.7 * trial.misfit**3 + _FEEDBACK_SLACK * self._feedback(fit)
+            _LEAST_SLACK
+            + _MISFIT_SLACK * track.misfit
+            + _ALL_MISFIT_SLACK * track.misfit**3
+            + _FEEDBACK_SLACK * self._feedback(fit)
         )
-        slack += _BIAS_SLACK * np.sqrt((trial.bias + trial.bias.mean()).clip(0) / 2)
+        slack += _BIAS_SLACK * np.sqrt((track.bias + track.bias.mean()).clip(0) / 2)
         slack += _TOLERANCE_SLACK * head.tolerances / head.scales
         # A sensor's noise pulls predictions toward where the states usually are, and a policy can move that.
-        noise = (trial.rebound * head.scales * outputs.spreads)[states] / inputs.units.spreads[states]
-        slack[states] += np.minimum(_SENSOR_SLACK * noise, 0.4)
+        noise = (track.rebound * head.scales * outputs.spreads)[states] / inputs.units.spreads[states]
+        slack[states] += np.minimum(_SENSOR_SLACK * noise, _MOST_SENSOR_SLACK)
         return np.asarray(slack, float)
 
     def slack(self, fit: Fit) -> Floats:
-        by_score = [1] * (BY_INPUT + self._factors.states) + [0.2 + 0.8 * fit.trial.habit] * self._factors.groups
+        by_score = [1] * (BY_INPUT + self._factors.states) + [
+            1 - _RANDOM_SAVING * (1 - fit.track.habit)
+        ] * self._factors.groups
         slack = np.outer(self._slack_by_output(fit), by_score)
         slack[:, -self._factors.groups :] += _FEEDBACK_SLACK * self._feedback(fit)[:, None]
         return slack.ravel()
@@ -135,7 +142,7 @@ class DynamicsModel(FittedModel[Fit]):
     def _heard(self, fit: Fit, rows: Floats, start: int, stop: int) -> tuple[Singles, Floats, Predictions]:
         found, fits = self._predictions(fit, rows, start, stop), np.empty((stop - start, len(self._names) + 1))
         signals = np.zeros((stop - start, self.signals.width), np.float32)
-        direct(write_signals)(found, fit.predictor.head, fit.hearing, rows, start, self._factors, signals, fits)
+        direct(write_signals)(found, fit.predictor.head, fit.hearing, rows[start:stop], self._factors, signals, fits)
         return signals, fits, found
 
     def assess(self, fit: Fit, rows: Floats, start: int, stop: int, first: int) -> Replay:

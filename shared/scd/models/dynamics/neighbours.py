@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from scd.arrays import Integers, Singles, signed, unsigned
 from scd.jit import inlined, lean
-from scd.models.dynamics.head import TOLERANCE, Head
+from scd.models.dynamics.head import Head
 from scd.saving.snapshot import kept
 
 NEIGHBOURS = 6
@@ -121,7 +121,7 @@ def correction(
         total, squares = total + theirs, squares + theirs * theirs
     mean = total / NEIGHBOURS
     if squares < NEIGHBOURS * _PLAIN_SQUARE * scale * scale and abs(mean) < _PLAIN_MEAN * scale:
-        return 0.0, scale if head.is_even[output] else min(scale, math.sqrt(squares + TOLERANCE**2))
+        return 0.0, min(scale, math.sqrt(squares + math.exp(2 * head.least_log_scales[output])))
     variance = max(squares - total * mean, 0.0) / (NEIGHBOURS - 1)
     variance = max(variance, min(scale * scale, head.scales[output] ** 2 + _AGREEMENT * variance))
     shift = mean**3 / (mean**2 + _DOUBT * variance / NEIGHBOURS)

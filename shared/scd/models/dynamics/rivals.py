@@ -1,6 +1,6 @@
 """The bet that a stored context is back: that errors are centred on its predictions, in the active context's scales.
 
-A rival's own scales stay out of it, since they may be narrower just because it is older.
+A rival's own scales may be narrower just because it is older. They count only if much so, and if errors are noise.
 """
 
 import math
@@ -13,7 +13,7 @@ from scd.jit import lean
 from scd.models.dynamics.fit import Fit
 from scd.models.dynamics.prediction import Predictions
 from scd.models.dynamics.signals import log_density
-from scd.models.dynamics.trial import Hearing
+from scd.models.dynamics.track import Hearing
 from scd.saving.snapshot import kept
 
 IDLE = -0.02
@@ -22,6 +22,8 @@ IDLE = -0.02
 # Two fits of one world differ by so many scales, and by more if the rival is much older.
 _LEAST_MISS, _MISS_STEPS, _MISFIT_STEPS = 0.4, 500, 4000
 _MISS_BY_TOLERANCE, _MISS_BY_FEEDBACK = 1.5, 1.2
+_NARROWER, _WARY, _NARROWEST = 0.65, 1.2, 0.4
+_NOISE = 0.25  # the misfit below which an output's errors are the world's
 
 
 @kept
@@ -32,13 +34,16 @@ class Rivalry(NamedTuple):
     context: int
     log_units: Floats
     misses: Singles
+    narrower: Singles
+    """The ratio of scales below which the rival's own is bet on."""
 
     @classmethod
     def of(cls, bet: int, context: int, fit: Fit, rival: Fit, feedback: Singles) -> "Rivalry":
         own, youth = fit.predictor, max(0.0, 1 / fit.steps - 1 / rival.steps)
-        misses = _LEAST_MISS + (_MISS_STEPS + _MISFIT_STEPS * fit.trial.misfit) * youth
+        misses = _LEAST_MISS + (_MISS_STEPS + _MISFIT_STEPS * fit.track.misfit) * youth
         misses += _MISS_BY_TOLERANCE * own.head.tolerances / own.head.scales + _MISS_BY_FEEDBACK * feedback
-        return cls(bet, context, np.log(rival.predictor.outputs.spreads / own.outputs.spreads), misses)
+        narrower = np.float32(_NARROWER) * (fit.track.misfit < _NOISE)
+        return cls(bet, context, np.log(rival.predictor.outputs.spreads / own.outputs.spreads), misses, narrower)
 
 
 @lean
@@ -51,9 +56,11 @@ def write_gains(rivalry: Rivalry, own: Predictions, theirs: Predictions, hearing
             ratio = math.exp(theirs.log_scales[step, output] + log_units[output] - own.log_scales[step, output]) / scale
             z = own.errors[step, output] / scale
             shift = z - theirs.errors[step, output] * ratio
-            miss = misses[output]
-            if abs(shift) > miss:
-                gain = log_density(z - shift + math.copysign(miss, shift), 1.0) - log_density(z, 1.0)
+            miss, narrower = misses[output], rivalry.narrower[output]
+            narrowing = max(_NARROWEST, _WARY * ratio * scale) if ratio * scale < narrower else 1.0
+            if abs(shift) > miss or narrowing < 1:
+                moved = math.copysign(max(abs(shift) - miss, 0), shift)
+                gain = log_density(z - moved, narrowing) - log_density(z, 1.0)
                 gain *= own.clarity[step, output] * theirs.clarity[step, output]
                 total, most = total + hearing.tempering[output] * gain, max(most, hearing.caps[0, output])
         gains[step] = IDLE + math.sqrt(own.trust[step] * theirs.trust[step]) * min(max(total, -2 * most), most)

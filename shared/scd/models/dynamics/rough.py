@@ -10,7 +10,7 @@ from scd.models.dynamics.inputs import features_of, table_of
 from scd.models.dynamics.lesson import Lesson
 from scd.models.dynamics.network import MINIBATCH, trained, untrained
 from scd.models.dynamics.predictor import Predictor, Solution
-from scd.models.dynamics.trial import Trial
+from scd.models.dynamics.track import TrackRecord
 
 _REACH = 8.0  # spreads
 _MINIBATCHES, _MINIBATCHES_IF_POOR = 64, 200
@@ -19,8 +19,8 @@ _STEEP = 2.5  # over the root of an output's scale
 _DECAY = 0.6  # over the root of the steps
 
 
-def minibatches_for(steps: int, so_far: int, trial: Trial, design: Design) -> int:
-    is_poor = design.is_dense and (not so_far or (trial.misfit.max() > _POOR and so_far < _TRAINED))
+def minibatches_for(steps: int, so_far: int, track: TrackRecord, design: Design) -> int:
+    is_poor = design.is_dense and (not so_far or (track.misfit.max() > _POOR and so_far < _TRAINED))
     return min(_MINIBATCHES_IF_POOR, steps // 3) if is_poor else min(_MINIBATCHES, steps // 4)
 
 

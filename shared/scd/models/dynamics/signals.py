@@ -10,7 +10,7 @@ from scd.models.dynamics.endings import ending_gain
 from scd.models.dynamics.head import OUTLIER, Head
 from scd.models.dynamics.network import FREEDOM, LEAST_LOG_SCALE
 from scd.models.dynamics.prediction import Predictions
-from scd.models.dynamics.trial import GROSS, Hearing
+from scd.models.dynamics.track import GROSS, Hearing
 from scd.saving.snapshot import kept
 from scd.steps import TERMINATED
 
@@ -24,6 +24,11 @@ LEAST_TRUST = 0.1
 
 _WIDER, _ALL_WIDER, _NARROWER = 2.5, 1.6, 0.25  # scales
 _NARROWER_TOLL = 0.4  # a fit's scale errs on the wide side, and twice as far if the fit is bent
+_LEAST_NOISE, _USUAL_SCALE = LEAST_LOG_SCALE + 1.5, 0.15  # log scales: where noise can be seen to shrink
+_IDLE = -0.1
+_BLUNT_CLIP = 1.5  # scales; and twice that for a sharp output
+_BLUNT_REACH, _REACH_BY_SHARPNESS, _ACTION_REACH = 0.9, 0.5, 1.5  # spreads, at which an error's factor is held
+_ANY_ENDING = 0.02  # a chance, lest one ending decide between contexts
 _OWN_ERROR = 2.5  # scales, where all of an error is the fit's own
 _MOST_SCORE = 2.0  # so that the few steps of one rare place, where the fit errs, are no alarm
 
@@ -44,68 +49,76 @@ def log_density(z: float, scale: float) -> float:
 
 
 @inlined
-def _bet(hearing: Hearing, output: int, z: float, trust: float, bets: Singles) -> None:
-    cap = max(hearing.caps[0, output], hearing.caps[1, output] * (abs(z) > GROSS))
-    gain = log_density(z, _WIDER) - log_density(z, 1.0)
-    bets[WIDER] = trust * min(hearing.tempering[output] * gain, cap)
-    bets[JOLTS] = trust * hearing.tempering[output] * (cap * (abs(z) > hearing.jolt) - hearing.jolt_toll[output])
+def _clipped(value: float, bound: float) -> float:
+    return min(max(value, -bound), bound)
+
+
+@inlined
+def _write_bets(
+    found: Predictions, step: int, output: int, z: float, head: Head, hearing: Hearing, bets: Singles
+) -> float:
+    """Returns this output's part of the bet that all errors are larger."""
+    trust, tempering, (jolt_cap, gross_cap) = found.trust[step], hearing.tempering[output], hearing.caps[:, output]
+    size = max(0.0, abs(z) - _OWN_ERROR * (1 - found.clarity[step, output]))
+    cap, usual = max(jolt_cap, gross_cap * (size > GROSS)), log_density(size, 1.0)
+    bets[WIDER] = trust * min(tempering * (log_density(size, _WIDER) - usual), cap)
+    bets[JOLTS] = trust * tempering * (cap * (size > hearing.jolt) - hearing.jolt_toll[output])
+
+    error, log_scale = found.errors[step, output], found.log_scales[step, output]
+    is_usual = log_scale > _LEAST_NOISE and abs(log_scale - quick_log(head.scales[output])) < _USUAL_SCALE
+    narrower = log_density(error, _NARROWER) - log_density(error, 1.0) - _NARROWER_TOLL * (1 + head.exposure)
+    bets[NARROWER] = found.motion[step] * narrower if hearing.is_noise[output] and is_usual and trust == 1 else _IDLE
+    return float(min(tempering * (log_density(size, _ALL_WIDER) - usual), jolt_cap))
+
+
+@inlined
+def _write_scores(
+    found: Predictions,
+    step: int,
+    output: int,
+    z: float,
+    head: Head,
+    hearing: Hearing,
+    factors: Factors,
+    scores: Singles,
+) -> None:
+    trust, tempering, sharpness = found.trust[step], hearing.tempering[output], hearing.sharpness[output]
+    tempered, reach = math.sqrt(tempering) * z, _BLUNT_REACH + _REACH_BY_SHARPNESS * sharpness
+    score = math.sqrt(trust) * _clipped(tempered, _BLUNT_CLIP * (1 + sharpness)) * (abs(tempered) < OUTLIER)
+    score = score * found.clarity[step, output] if trust > LEAST_TRUST else math.nan
+    moved, (centre, per_spread) = score * math.sqrt(found.motion[step]), head.effects[:, output]
+    scores[SHIFT] = _clipped(moved, _MOST_SCORE)
+    scores[GAIN] = _clipped(moved * _clipped((found.means[step, output] - centre) * per_spread, reach), _MOST_SCORE)
+    for state in range(factors.states):
+        scores[BY_INPUT + state] = _clipped(moved * _clipped(found.states[step, state], reach), _MOST_SCORE)
+    # No error of a fit goes with random actions, so those need no tempering.
+    score, actions = score * tempering ** ((hearing.habit - 1) / 2), found.actions.shape[1]
+    for group in range(factors.groups):
+        push = 0.0
+        for action in range(group, actions, factors.groups):
+            push += found.actions[step, action]
+        push = _clipped(push * math.sqrt(factors.groups / actions), _ACTION_REACH)
+        scores[BY_INPUT + factors.states + group] = _clipped(score * push, _MOST_SCORE)
 
 
 @lean
 def write_signals(
-    found: Predictions,
-    head: Head,
-    hearing: Hearing,
-    rows: Floats,
-    start: int,
-    factors: Factors,
-    signals: Singles,
-    fits: Floats,
+    found: Predictions, head: Head, hearing: Hearing, rows: Floats, factors: Factors, signals: Singles, fits: Floats
 ) -> None:
     """`fits` gets the log-likelihood of each output, and last that of the ending."""
-    (steps, outputs), actions, (states, groups) = found.errors.shape, found.actions.shape[1], factors
-    scores = BY_INPUT + states + groups
+    (steps, outputs), each = found.errors.shape, BY_INPUT + factors.states + factors.groups
     for step in range(steps):
-        out, trust = signals[step], found.trust[step]
-        root = math.sqrt(trust)
-        all_wider, least_clarity = 0.0, 1.0
+        out, trust, all_wider, least_clarity = signals[step], found.trust[step], 0.0, 1.0
         for output in range(outputs):
-            error, log_scale = found.errors[step, output], found.log_scales[step, output]
-            optimism, sharpness = hearing.optimism[output], hearing.sharpness[output]
-            fits[step, output] = log_density(error / optimism, 1.0) - log_scale - quick_log(optimism)
-
-            z, bets = error * root / (optimism * hearing.widening[output]), out[output * BETS :]
-            least_clarity = min(least_clarity, found.clarity[step, output])
-            excess = max(0.0, abs(z) - _OWN_ERROR * (1 - found.clarity[step, output]))
-            _bet(hearing, output, excess, trust, bets)
-            wider = hearing.tempering[output] * (log_density(excess, _ALL_WIDER) - log_density(excess, 1.0))
-            all_wider += min(wider, hearing.caps[0, output])
-            is_usual = log_scale > LEAST_LOG_SCALE + 1.5 and abs(log_scale - quick_log(head.scales[output])) < 0.15
-            narrower = log_density(error, _NARROWER) - log_density(error, 1.0) - _NARROWER_TOLL * (1 + head.exposure)
-            bets[NARROWER] = (
-                found.motion[step] * narrower if hearing.is_noise[output] and is_usual and trust == 1 else -0.1
+            error, optimism = found.errors[step, output], hearing.optimism[output]
+            fits[step, output] = (
+                log_density(error / optimism, 1.0) - found.log_scales[step, output] - quick_log(optimism)
             )
-
-            clip, reach = 1.5 * (1 + sharpness), 0.9 + 0.5 * sharpness
-            tempered = math.sqrt(hearing.tempering[output]) * z
-            score = root * min(max(tempered, -clip), clip) * (abs(tempered) < OUTLIER)
-            score = score * found.clarity[step, output] if trust > LEAST_TRUST else math.nan
-            effect = (found.means[step, output] - head.effects[0, output]) * head.effects[1, output]
-            mine = out[len(out) - (outputs - output) * scores :]
-            moved = score * math.sqrt(found.motion[step])
-            mine[SHIFT], mine[GAIN] = moved, moved * min(max(effect, -reach), reach)
-            for state in range(states):
-                mine[BY_INPUT + state] = moved * min(max(found.states[step, state], -reach), reach)
-            score *= hearing.tempering[output] ** ((hearing.habit - 1) / 2)
-            for group in range(groups):
-                push = 0.0
-                for action in range(group, actions, groups):
-                    push += found.actions[step, action]
-                mine[BY_INPUT + states + group] = score * min(max(push * math.sqrt(groups / actions), -1.5), 1.5)
-            for index in range(scores):
-                if abs(mine[index]) > _MOST_SCORE:
-                    mine[index] = math.copysign(_MOST_SCORE, mine[index])
+            z = error * math.sqrt(trust) / (optimism * hearing.widening[output])
+            all_wider += _write_bets(found, step, output, z, head, hearing, out[output * BETS :])
+            _write_scores(found, step, output, z, head, hearing, factors, out[len(out) - (outputs - output) * each :])
+            least_clarity = min(least_clarity, found.clarity[step, output])
         out[outputs * BETS + ALL_WIDER] = trust * all_wider / math.sqrt(outputs)
-        chance, ended = found.ending[step], signed(rows[start + step, FLAGS]) & TERMINATED
+        chance, ended = found.ending[step], signed(rows[step, FLAGS]) & TERMINATED
         out[outputs * BETS + ENDINGS] = ending_gain(chance, ended, head.ending_rate) * trust * least_clarity
-        fits[step, outputs] = math.log(0.02 + (chance if ended else 1 - chance))
+        fits[step, outputs] = math.log(_ANY_ENDING + (chance if ended else 1 - chance))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scd.arrays import Floats, Integers, Singles
 from scd.models.dynamics import endings
 from scd.models.dynamics.head import TOLERANCE, Head
-from scd.models.dynamics.inputs import MOST_FACTORS, Inputs, features_of, table_of
+from scd.models.dynamics.inputs import FEW_CHOICES, MOST_FACTORS, Inputs, features_of, table_of
 from scd.models.dynamics.lesson import GLITCH, Lesson
 from scd.models.dynamics.neighbours import WRAP
 from scd.models.dynamics.network import Network
@@ -24,6 +24,8 @@ Lender = tuple[Predictor, Floats]
 
 _MOST_OFFERED = 130  # mixed products. All of one degree are offered, or none
 _PRICE, _PRICE_BY_FACTOR = 10.0, 2.0  # variances that a term must explain
+_MOST_TERMS = 24  # for one output, besides the inputs and choices
+_REPEATED = 0.3  # the share of a rounded state's values that others equal
 _INTRICATE = 15  # terms. If most outputs take so many, further ones are surely missing
 _TOLERANCE_IF_FLAT, _TOLERANCE_BY_BEND = 0.4, 2.0  # shares of the most
 _STEEP, _STEEP_BY_NOISE, _STEEP_BY_BEND = 0.05, 0.5, 0.12
@@ -42,7 +44,9 @@ def by_polynomial(lesson: Lesson, earlier: Predictor | None, lender: Lender | No
         boxes = [*lender[0].inputs.boxes, *boxes][:MOST_BOXES]
         inputs = inputs._replace(boxes=np.array(boxes).reshape(-1, *inputs.boxes.shape[1:]))
     factors, heeded = inputs.factors(rows), np.flatnonzero(inputs.heeded)
-    offered = _offered(tuple(heeded.tolist()), range(rows.shape[1], factors.shape[1]))
+    offered = _offered(
+        tuple(heeded.tolist()), range(rows.shape[1] + inputs.slots * (inputs.slots > FEW_CHOICES), factors.shape[1])
+    )
     features, degrees = features_of(factors, offered), _degrees(factors, offered)
     prices = np.where(degrees > 1, _PRICE + _PRICE_BY_FACTOR * degrees, _PRICE * degrees)
     prices[heeded] *= lender is not None
@@ -52,7 +56,7 @@ def by_polynomial(lesson: Lesson, earlier: Predictor | None, lender: Lender | No
         is_lent = degrees < 2
         is_lent[degrees > 1] = (offered[:, None] == lender[0].inputs.terms).all(axis=2).any(axis=1)
         lent[:, is_lent] = lender[0].network.head[:, : len(targets)].T
-    weights = selected(features, targets - lent @ features, errors, prices)
+    weights = selected(features, targets - lent @ features, errors, prices, _MOST_TERMS + len(inputs.choices))
     if np.mean(np.count_nonzero(weights[:, degrees > 1], axis=1) >= _INTRICATE) > 0.5:
         return None
     is_used = (weights + lent).any(axis=0) | (degrees < 2)
@@ -86,6 +90,14 @@ def _changed_boxes(lesson: Lesson, lender: Predictor, exemplars: Floats) -> list
     return changed_boxes(rows[:, :states], z.clip(-GLITCH, GLITCH), np.ones(len(z), np.float32), exemplars)[0]
 
 
+def _grains(lesson: Lesson) -> Floats:
+    """For each output, in its units: the step to which its state is rounded, or 0."""
+    gaps = np.diff(np.sort(lesson.steps.inputs[lesson.some, : lesson.steps.states], axis=0), axis=0)
+    least, grains = gaps.min(axis=0, initial=np.inf, where=gaps > 0), np.zeros(len(lesson.outputs.spreads))
+    grains[: len(least)] = np.where(((gaps == 0).mean(axis=0) > _REPEATED) & np.isfinite(least), least, 0)
+    return grains / lesson.outputs.spreads
+
+
 def _whitening(features: Floats, is_used: NDArray[np.bool_]) -> Floats:
     """Makes the features that are used orthonormal over these steps, and ignores the others."""
     gram = features[:, is_used].T @ features[:, is_used]
@@ -105,6 +117,8 @@ def _solution(
     bends = (means - plane @ (plane.T @ means)).std(axis=0)
     tolerances = TOLERANCE * np.minimum(_TOLERANCE_IF_FLAT + _TOLERANCE_BY_BEND * bends, 1)
     scales = np.hypot(spread(errors) * count / np.maximum(free, count / 3), tolerances).astype(np.float32)
+    roundings = _grains(lesson) / 2 * (quantile(np.abs(errors), 0.99) > 2 * tolerances)
+    scales = np.maximum(scales, roundings).astype(np.float32)
     steepness = _STEEP + _STEEP_BY_NOISE * scales + _STEEP_BY_BEND * bends + (_YOUTH + _YOUTH_BY_BEND * bends) / count
     # A lender's curves hold where these steps have not been.
     whitening = linear if is_borrowed else _whitening(features, degrees >= 0)
@@ -112,6 +126,10 @@ def _solution(
     head = Head.of(whitening, targets, errors, scales, scales)._replace(
         tolerances=tolerances.astype(np.float32), steepness=steepness.astype(np.float32)
     )
+    # Where errors are uneven, the error map may narrow a scale. But rounding errors that seldom come are no smaller.
+    is_rounded = roundings > scales / 4
+    least = np.where((head.is_even > 0) | is_rounded, scales, np.minimum(scales, np.float32(TOLERANCE)))
+    head = head._replace(least_log_scales=np.log(least), is_even=head.is_even * ~is_rounded)
     quadratic = _whitening(features, degrees <= 2 * targets[:, -1].any())
     log_odds = quadratic @ endings.log_odds(features @ quadratic, targets[:, -1])
     weights = np.column_stack([weights, np.outer(degrees == 0, np.log(scales)), log_odds])

@@ -7,15 +7,15 @@ from scd.arrays import Floats
 from scd.jit import direct, lean
 from scd.models.dynamics.robust import quantile, spread
 
-_MOST_TERMS, _STEPS_A_TERM = 24, 5  # for one output, besides those without a price
+_STEPS_A_TERM = 5
 _EXACT = 0.001  # of an output's spread: the least that a term must explain
 _RIDGE = 1e-8
 _WILD, _LEAST_WILD = 5.0, 0.05  # deviations; and spreads
 _PASSES, _SETTLED = 3, 0.003  # the second is the share of steps that may yet change sides
 
 
-def selected(terms: Floats, targets: Floats, errors: Floats, prices: Floats) -> Floats:
-    """Weights by output and term. The arguments have a column for each step.
+def selected(terms: Floats, targets: Floats, errors: Floats, prices: Floats, most: int) -> Floats:
+    """Weights by output and term, with at `most` so many that have a price. The arguments have a column for each step.
 
     A term's price is the variances that it must explain. An earlier fit's `errors` tell the likely outliers.
     """
@@ -30,7 +30,7 @@ def selected(terms: Floats, targets: Floats, errors: Floats, prices: Floats) -> 
             table[:-1, :-1] = (gram - left_out @ left_out.T) / np.outer(sizes, sizes) + _RIDGE * np.eye(len(gram))
             table[-1, :-1] = table[:-1, -1] = terms @ tame / sizes
             table[-1, -1], is_in = tame @ tame, np.zeros(len(terms), bool)
-            direct(_stepwise)(table, prices, is_in, count, min(_MOST_TERMS, count // _STEPS_A_TERM))
+            direct(_stepwise)(table, prices, is_in, count, min(most, count // _STEPS_A_TERM))
             weights[output] = table[:-1, -1] * is_in / sizes
         errors = targets - weights @ terms
     return weights

@@ -22,10 +22,8 @@ _YOUTH = 400  # steps, which have shown only a part of the world
 _WIDE_YOUTH = 80  # steps, at which a fit's errors may be twice what it expects
 _BENT = 3.5  # scales
 _LASTING = 12  # steps
-_SOME_MISFIT, _ALL_MISFIT = (
-    2.0,
-    3.0,
-)  # without noise, the scale is that of the fit's errors so far, which new places far exceed
+# Without noise, the scale is that of the fit's errors so far, which new places far exceed.
+_SOME_MISFIT, _ALL_MISFIT = 2.0, 3.0
 _FREE_MISFIT = 0.08  # chance gives this much
 _LEAST_CAP, _MOST_CAP = 0.08, 2.8  # nats a step
 _JOLT_SHARE, _MORE_JOLTS = 0.01, 2  # a bet on outliers pays above this share, plus so many times the usual
@@ -33,7 +31,7 @@ _BLUNT = 0.01  # the share of steps that follow an outlier with another, at whic
 
 
 @kept
-class Trial(NamedTuple):
+class TrackRecord(NamedTuple):
     """By output."""
 
     optimism: Singles
@@ -52,15 +50,15 @@ class Trial(NamedTuple):
     """From 0 to 1: how well states and earlier actions foretell actions. No error of a fit goes with random ones."""
 
     @classmethod
-    def untried(cls, outputs: int) -> "Trial":
+    def untried(cls, outputs: int) -> "TrackRecord":
         ones, none = np.ones(outputs, np.float32), np.zeros((2, outputs), np.float32)
         return cls(1.5 * ones, 0.5 * ones, 0 * ones, 0 * ones, none, none, 0.0, 1.0)
 
-    def doubting(self, bends: Singles) -> "Trial":
+    def doubting(self, bends: Singles) -> "TrackRecord":
         """The more of an output the network has to explain, the more of what is left is its own error."""
         return self._replace(misfit=np.maximum(self.misfit, 0.5 / (1 + (_BENT / (bends + 1e-3)) ** 2)))
 
-    def after(self, errors: Singles, states: Singles, actions: Singles, design: Design, fading: float) -> "Trial":
+    def after(self, errors: Singles, states: Singles, actions: Singles, design: Design, fading: float) -> "TrackRecord":
         """With further steps, in order. `fading` is how much the outliers of earlier fits still tell."""
         share, sizes = np.float32(len(errors) / (len(errors) + _MEMORY)), deviation(errors)
         tame, some = (errors / np.maximum(sizes, 1)).clip(-3, 3), slice(-_MEMORY, None)
@@ -73,7 +71,7 @@ class Trial(NamedTuple):
         is_outlier = np.abs(errors) > np.multiply.outer([JOLT, GROSS], np.maximum(sizes, 1))[:, None]
         counts = np.add.reduceat(is_outlier, np.arange(0, len(errors), _BLOCK), axis=1, dtype=np.float32)
         kept_share = np.float32(fading * _OUTLIER_MEMORY / (_OUTLIER_MEMORY + len(errors)))
-        return Trial(
+        return TrackRecord(
             self.optimism ** (1 - share) * sizes.clip(1, 10) ** share,
             (self.misfit + share * (misfit - self.misfit)).clip(0, 1),
             (self.rebound + share * (rebound - self.rebound)).clip(0, 1),
@@ -112,12 +110,12 @@ class Hearing(NamedTuple):
     habit: float
 
     @classmethod
-    def of(cls, trial: Trial, head: Head, steps: int, design: Design) -> "Hearing":
-        shares, misfit, varies = (trial.outliers + 1) / (trial.steps + 100), trial.misfit, head.varies
+    def of(cls, track: TrackRecord, head: Head, steps: int, design: Design) -> "Hearing":
+        shares, misfit, varies = (track.outliers + 1) / (track.steps + 100), track.misfit, head.varies
         shares[0] = np.maximum(shares[0], _UNMAPPED * head.wildness)
         # An output that has had few outliers is taken to have them as the others do.
-        pooled = trial.pairs.sum(axis=1, keepdims=True) / (trial.outliers.sum(axis=1, keepdims=True) + 1)
-        followers = (trial.pairs + _POOLED * pooled + design.followers) / (trial.outliers + _POOLED)
+        pooled = track.pairs.sum(axis=1, keepdims=True) / (track.outliers.sum(axis=1, keepdims=True) + 1)
+        followers = (track.pairs + _POOLED * pooled + design.followers) / (track.outliers + _POOLED)
         followers = np.maximum(followers - (_BLOCK - 1) * shares, 0)
         sharpness = varies / (1 + (shares[0] * followers[0] / _BLUNT) ** 2)
         bluntness = (varies - sharpness).sum() / max(1, varies.sum())
@@ -131,5 +129,5 @@ class Hearing(NamedTuple):
         toll = _JOLT_SHARE * caps[0] + _MORE_JOLTS * (shares * caps).sum(axis=0) + design.jolt_toll
         is_noise = (sharpness > 0.5) & (shares[0].max() < 0.004) & (misfit.max() < 0.2) & (head.is_even > 0)
         widening = 1 + (_SOME_MISFIT + _ALL_MISFIT * misfit**3) * misfit**3 + _WIDE_YOUTH / steps
-        parts = trial.optimism, widening, tempering, sharpness, caps, toll, is_noise
-        return cls._make([*(part.astype(np.float32) for part in parts), design.jolt, trial.habit])
+        parts = track.optimism, widening, tempering, sharpness, caps, toll, is_noise
+        return cls._make([*(part.astype(np.float32) for part in parts), design.jolt, track.habit])
