@@ -23,7 +23,7 @@ IDLE = -0.02
 _LEAST_MISS, _MISS_STEPS, _MISFIT_STEPS = 0.4, 500, 4000
 _MISS_BY_TOLERANCE, _MISS_BY_FEEDBACK = 1.5, 1.2
 _NARROWER, _WARY, _NARROWEST = 0.65, 1.2, 0.4
-_NOISE = 0.25  # the misfit below which an output's errors are the world's
+_NOISE, _ABOVE_TOLERANCE = 0.25, 4  # errors are the world's below this misfit, and above so many tolerances
 
 
 @kept
@@ -34,16 +34,19 @@ class Rivalry(NamedTuple):
     context: int
     log_units: Floats
     misses: Singles
-    narrower: Singles
-    """The ratio of scales below which the rival's own is bet on."""
+    narrowings: Singles
+    """The scale that is bet on, over the active fit's."""
 
     @classmethod
     def of(cls, bet: int, context: int, fit: Fit, rival: Fit, feedback: Singles) -> "Rivalry":
         own, youth = fit.predictor, max(0.0, 1 / fit.steps - 1 / rival.steps)
         misses = _LEAST_MISS + (_MISS_STEPS + _MISFIT_STEPS * fit.track.misfit) * youth
         misses += _MISS_BY_TOLERANCE * own.head.tolerances / own.head.scales + _MISS_BY_FEEDBACK * feedback
-        narrower = np.float32(_NARROWER) * (fit.track.misfit < _NOISE)
-        return cls(bet, context, np.log(rival.predictor.outputs.spreads / own.outputs.spreads), misses, narrower)
+        log_units, head = np.log(rival.predictor.outputs.spreads / own.outputs.spreads), own.head
+        ratios = np.exp(log_units) * rival.predictor.head.scales / head.scales
+        is_noise = (head.is_even > 0) & (fit.track.misfit < _NOISE) & (head.scales > _ABOVE_TOLERANCE * head.tolerances)
+        narrowings = np.where(is_noise & (ratios < _NARROWER), np.maximum(_WARY * ratios, _NARROWEST), 1)
+        return cls(bet, context, log_units, misses, narrowings.astype(np.float32))
 
 
 @lean
@@ -56,8 +59,7 @@ def write_gains(rivalry: Rivalry, own: Predictions, theirs: Predictions, hearing
             ratio = math.exp(theirs.log_scales[step, output] + log_units[output] - own.log_scales[step, output]) / scale
             z = own.errors[step, output] / scale
             shift = z - theirs.errors[step, output] * ratio
-            miss, narrower = misses[output], rivalry.narrower[output]
-            narrowing = max(_NARROWEST, _WARY * ratio * scale) if ratio * scale < narrower else 1.0
+            miss, narrowing = misses[output], rivalry.narrowings[output]
             if abs(shift) > miss or narrowing < 1:
                 moved = math.copysign(max(abs(shift) - miss, 0), shift)
                 gain = log_density(z - moved, narrowing) - log_density(z, 1.0)
