@@ -39,6 +39,7 @@ _CHANCE = 3.0  # standard errors of a fit
 _FADING = 0.6, 0.9  # a polynomial soon outgrows the outliers of its youth
 _LEAST_FIT, _GOOD_FIT = -8.0, 0.5  # nats for one output, where 0 is about what its spread alone gives
 _CHANGED = 2.0  # nats
+_ONE_PLACE = 64  # steps
 _STALE_AFTER = 2048  # steps
 
 
@@ -125,6 +126,10 @@ class DynamicsModel(FittedModel[Fit]):
         slack = np.outer(self._slack_by_output(fit), by_score)
         slack[:, -self._factors.groups :] += _FEEDBACK_SLACK * self._feedback(fit)[:, None]
         return slack.ravel()
+
+    def observations(self, run: Floats) -> int:
+        """A trajectory takes many steps to get from one place to another, where contexts may differ."""
+        return 1 + len(run) // _ONE_PLACE
 
     def experience(self, fit: Fit) -> float:
         return fit.steps / (1.5 if fit.predictor.is_polynomial else 4)
