@@ -80,6 +80,26 @@ def test_a_change_that_anyone_would_see_is_found_in_time(name):
     assert sum(reports(events_of(np.concatenate(parts)), len(parts[0]), within) for _, parts, within in cases) >= 6
 
 
+@pytest.mark.parametrize(("length", "size"), [(8, 10), (8, -100), (12, 10), (20, 6)])
+def test_a_short_stark_change_is_reported_with_its_end(length, size):
+    levels, plan = np.repeat([0, size, 0], [500, length, 200]), ["new_context", "known_context"]
+    runs = [final(events_of(levels + rng.normal(size=len(levels)))) for rng in generators(20)]
+    assert sum([event.verdict for event in events] == plan for events in runs) >= 17
+
+
+def test_each_step_of_a_staircase_is_found():
+    found = 0
+    for rng in generators(30):
+        events = events_of(np.cumsum(rng.uniform(5, 8, 10)).repeat(60) + rng.normal(size=600))
+        found += sum(reports(events, start, 30) for start in range(60, 600, 60))
+    assert found >= 0.94 * 30 * 9
+
+
+@pytest.mark.parametrize("source", [wave(1440, 0.05), wave(2000, 0.05)])
+def test_the_rise_and_fall_of_a_slow_cycle_do_not_take_turns(source):
+    assert sum(event.at >= 6000 for rng in generators(16) for event in alarms(events_of(source(rng, 15_000)))) <= 6
+
+
 def test_a_young_series_of_bursts_is_quiet():
     assert sum(len(alarms(events_of(RESTLESS["aftershocks"](rng, 1500)["states"]))) for rng in generators(50)) <= 40
 

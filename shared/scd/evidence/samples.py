@@ -50,7 +50,8 @@ class Sample:
         return [self._earlier, *self._latest]
 
     def count_from(self, step: int) -> int:
-        return sum(len(piece) - int(piece[:, STEP].searchsorted(step)) for piece in self.pieces())
+        pieces = (piece for piece in self.pieces() if len(piece) and piece[-1, STEP] >= step)
+        return sum(len(piece) - int(piece[:, STEP].searchsorted(step)) for piece in pieces)
 
     def extend(self, rows: Floats) -> None:
         """Add later steps."""

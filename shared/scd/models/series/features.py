@@ -7,7 +7,7 @@ from scd.arrays import Floats, Records, Singles, quick_log, single, unsigned
 from scd.evidence.log import DATA
 from scd.jit import inlined, lean
 from scd.models.series.fit import BINS, CLIP, LEAP_LAGS, NUMBERS, UNKNOWN
-from scd.models.series.innovations import LAGS, LONG_LEAP_LAGS, PAST, REACH, Track, earlier, innovate
+from scd.models.series.innovations import LAGS, LONG_LEAP_LAGS, PAST, REACH, Track, earlier, innovate, track_in
 
 
 class Feature(NamedTuple):
@@ -150,7 +150,7 @@ def describe(
     rows: Floats,
     start: int,
     first: int,
-    track: Track,
+    room: Floats,
     innovations: Floats,
     in_range: bool,
     means: Singles,
@@ -162,7 +162,7 @@ def describe(
 
     `innovations` gets a row for each channel. With `in_range`, a wandering channel that leaves its range is far.
     """
-    features, first_score = len(means) // len(channels), scores.shape[1] - len(means)
+    features, first_score, track = len(means) // len(channels), scores.shape[1] - len(means), track_in(room)
     for offset in range(len(scores)):
         out = scores[offset, first_score:]
         for feature in range(len(means)):
@@ -194,12 +194,13 @@ def bet(
     rows: Floats,
     start: int,
     first: int,
-    track: Track,
+    room: Floats,
     innovations: Floats,
     handicap: float,
     gains: Singles,
 ) -> None:
     """Fill in the first column of `gains` with a rival fit's log-likelihood ratios. `innovations` are the own fit's."""
+    track = track_in(room)
     for channel in range(len(own)):
         fit = rival[channel]
         end = innovate(fit, rows, DATA + channel, start, first, track) if fit.sort == NUMBERS else PAST

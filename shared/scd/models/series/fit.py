@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scd.arrays import Floats, Integers, Records, record
-from scd.models.series.robust import Ranks, deviation, lagged, mean
+from scd.models.series.robust import Ranks, count, deviation, lagged, mean, running_totals
 
 ORDER = 4
 BASELINES = ((1, 1), (16, 1), (16, 4))
@@ -48,6 +48,7 @@ CHANNEL = record(
     ("smoothness", "f8"),  # and with it
     ("skew", "f8"),
     ("leaning", "f8"),  # how far a young line may be from the trend that it hints at
+    ("creep", "f8"),  # how far that trend goes in the fit's steps, if the baseline leaves it out
 )
 
 _TINY = 1e-300
@@ -59,7 +60,7 @@ _SMOOTHEST = 0.92  # correlation of neighbouring readings. Higher would leave a 
 _HINTED_TREND, _LIKELY_TREND, _SURE_TREND = 1.5, 3.2, 5.0
 _MOST_LEANING = 3.0
 _SAME_TREND, _KIN_TREND = 2.5, 300  # the second is the readings until which the slope before is taken over
-_FEW = 15  # readings, with which a standard error is itself in doubt
+_FEW = 15  # readings, with which a standard error is itself in doubt. Fewer make no line
 
 # Wandering
 _BLOCKS = 12
@@ -68,6 +69,7 @@ _BY_CHANCE = 2.5  # and what noise keeps besides, times a block's length
 _FEWEST_SWINGS = 12  # independent readings in a channel that stays put: about where a unit root is rejected
 _CYCLING = 0.1  # of the variance. Blocks that keep less hold whole cycles, however smooth these are
 _SURE = 2.3  # standard errors of a correlation
+_SETTLED = 2048  # steps, after which a channel that was taken to drift may prove to have come to rest
 _NOISY = 4.0  # steps that count as one. A smoother channel's local level may be the turn of a slow cycle
 _LOCAL = BASELINES[1][0]  # readings whose mean is a local level
 _FEWEST_FORECASTS = 6 * _LOCAL  # by which it is judged. With fewer, a step that has not shown yet would pass for one
@@ -84,6 +86,7 @@ _UNSEEN_SWING = 0.6  # noise over spread, below which innovations say little of 
 _KIN_STEPS = 8  # what the noise of the context before is worth
 _KIN_NOISE = 3.0  # times a context's own, at most
 _LAG_COST, _YOUNG_LAG_COST = 2.0, 100.0  # beyond BIC's; the second is shared among the readings
+_READINGS_A_LAG = 4  # at least. So many weights would fit nearly as few readings exactly
 
 _SKEW_CLIP = 8.0  # spreads. A few wild readings are no skew
 
@@ -137,7 +140,7 @@ def fit_channels(values: Floats, steps: Floats, kin: Records | None, drifts: Int
     channels["noise"] = noise = np.maximum(noise, np.maximum(_RESOLUTION * spread, floor))
     channels["outer"] = Ranks.of(np.abs(left)).quantile(0.5) * (noise < _UNSEEN_SWING * spread)
     margin = (high - low) * np.where(wanders, _WANDERING_MARGIN, _MARGIN)
-    channels["margin"] = np.maximum(margin, _FAR * np.maximum(spread, noise))
+    channels["margin"] = np.maximum(margin, _FAR * np.maximum(spread, noise)) + channels["creep"] / 2
 
     channels["log_noise"] = np.log(noise)
     _tally(left, ranks.counts, channels)
@@ -156,8 +159,8 @@ def _unbroken(steps: Floats, order: Integers) -> Integers:
 def smoothness(values: Floats) -> Floats:
     """How many of each row's steps count as one, by how alike neighbours surely are."""
     centred = values - mean(values)[:, None]
-    alike = mean(centred * lagged(centred, 1)) / (mean(centred**2) + _TINY)
-    return _memory(np.clip(alike - np.maximum(np.count_nonzero(values == values, axis=1), 1) ** -0.5, 0, _SMOOTHEST))
+    alike = mean(centred[:, 1:] * centred[:, :-1]) / (mean(centred**2) + _TINY)
+    return _memory(np.clip(alike - np.maximum(count(values), 1) ** -0.5, 0, _SMOOTHEST))
 
 
 def _memory(alike: Floats) -> Floats:
@@ -169,7 +172,7 @@ def _detrend(
     values: Floats, steps: Floats, unbroken: Integers, channels: Records, kin: Records | None, drifts: NDArray[np.bool_]
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """What each channel's slope leaves, and whether that wanders."""
-    counts, middle, last = np.count_nonzero(values == values, axis=1) + 1e-9, steps[0].mean(), steps.max()
+    counts, middle, last = count(values).astype(float) + 1e-9, steps[0].mean(), steps.max()
     times = np.where(values == values, steps - middle, np.nan)
     centred_times, centred = times - mean(times)[:, None], values - mean(values)[:, None]
     span = mean(centred_times**2) + 1e-9
@@ -177,17 +180,23 @@ def _detrend(
     left = centred - slope[:, None] * centred_times
     variance = mean(left * left) + _TINY
     channels["memory"], wanders = _persistence(left, variance, counts)
-    is_noisy = channels["smoothness"] < _NOISY
-    wanders = wanders | drifts | (is_noisy & _has_local_level(centred, left, variance, unbroken))
+    per_error = np.sqrt(counts * span / channels["memory"]) / np.sqrt(variance)
+    certainty = np.abs(slope) * per_error
+    goes_on = kin is not None and (kin["averaged"] > 0) & (certainty > _SURE_TREND)  # and will turn again
+    wanders = wanders | (drifts & ((steps.shape[1] < _SETTLED) | goes_on))
+    if (asked := (channels["smoothness"] < _NOISY) & ~wanders & (counts > _FEWEST_FORECASTS)).any():
+        wanders[asked] = _has_local_level(centred[asked], left[asked], variance[asked], unbroken[asked])
 
     # A young context has to act on a slope sooner, since it looks further ahead for its age.
-    per_error = np.sqrt(counts * span / channels["memory"]) / np.sqrt(variance)
-    certainty, needed = np.abs(slope) * per_error, _LIKELY_TREND + counts / _YOUNG + _FEW / counts
+    needed = _LIKELY_TREND + counts / _YOUNG + _FEW / counts
     leans = (certainty > _HINTED_TREND) & (counts < _YOUNG)
     channels["leaning"] = np.where(leans, np.minimum(certainty, _MOST_LEANING) ** 2, 0)
     as_before = 0 if kin is None else np.where(np.abs(slope - kin["slope"]) * per_error < _SAME_TREND, kin["slope"], 0)
     as_before *= counts < _KIN_TREND
-    slope = np.where(wanders, 0, np.where(certainty > np.minimum(_SURE_TREND, needed), slope, as_before))
+    creep = np.abs(slope) * steps.shape[1]
+    is_trend = (certainty > np.minimum(_SURE_TREND, needed)) & (counts >= _FEW)
+    slope = np.where(wanders, 0, np.where(is_trend, slope, as_before))
+    channels["creep"] = creep * (leans & ~wanders & (slope == 0))
     channels["slope"], channels["step"] = slope, middle
     channels["horizon"] = np.where(certainty > _SURE_TREND, np.inf, last - middle + 2 * steps.shape[1])
     return values - slope[:, None] * times, wanders
@@ -197,10 +206,10 @@ def _persistence(centred: Floats, variance: Floats, counts: Floats) -> tuple[Flo
     """How many steps count as one, by neighbours or by the means of blocks; and whether so many that it wanders."""
     block = np.maximum(1, counts.astype(int) // _BLOCKS)
     ages = block[:, None] * np.arange(2 * _BLOCKS)
-    totals = np.pad(np.where(centred == centred, centred, 0)[:, ::-1].cumsum(axis=1), [(0, 0), (1, 0)])
+    totals = running_totals(centred[:, ::-1])
     edges = np.where(ages < counts[:, None], np.take_along_axis(totals, np.minimum(ages, centred.shape[1]), 1), np.nan)
     kept = mean((np.diff(edges) / block[:, None]) ** 2) / variance
-    alike = np.clip(mean(centred * lagged(centred, 1)) / variance, 0, 0.99)
+    alike = np.clip(mean(centred[:, 1:] * centred[:, :-1]) / variance, 0, 0.99)
     memory = np.maximum(_memory(alike), (kept * block - 1) / (1 - np.minimum(kept, 0.9)))
     is_slow = (kept > _WANDERING + _BY_CHANCE / block) | ((memory > counts / _FEWEST_SWINGS) & (kept > _CYCLING))
     return memory, is_slow & (alike * alike * counts > _SURE**2)
@@ -212,7 +221,7 @@ def _has_local_level(centred: Floats, left: Floats, variance: Floats, unbroken: 
     Noise can hide a wandering level from `_persistence`, which goes by its share of the variance.
     """
     centred, left = np.array([centred, left]) / np.sqrt(variance)[:, None]
-    totals = np.pad(np.where(centred == centred, centred, 0).cumsum(axis=1), [(0, 0), (1, 0)])[:, :-1]
+    totals = running_totals(centred)[:, :-1]
     errors = centred - (totals - lagged(totals, _LOCAL, unbroken)) / _LOCAL
     forecasts = np.count_nonzero(is_forecast := errors == errors, axis=1)
     local = mean(errors**2) * (1 - ORDER / np.maximum(forecasts, 1))  # for the weights that the other has fitted
@@ -227,9 +236,11 @@ def _unwander(values: Floats, unbroken: Integers, drifts: Integers) -> tuple[Flo
     """What the baseline that follows each channel best leaves, and that baseline."""
     left = []
     for averaged, stride in BASELINES:
-        earlier = np.stack([lagged(values, 1 + stride * which, unbroken) for which in range(averaged)], axis=2)
-        left.append(values - np.where(np.isnan(earlier).all(axis=2), np.nan, mean(earlier)))
-    errors = np.array([mean(np.abs(part - mean(part)[:, None])) for part in left])
+        earlier = np.array([lagged(values, 1 + stride * which, unbroken) for which in range(averaged)])
+        counts = np.add.reduce(is_read := earlier == earlier, axis=0, dtype=np.int8)
+        left.append(values - np.add.reduce(earlier, axis=0, where=is_read) / np.where(counts, counts, np.nan))
+    # As if the channel had turned round: a baseline that lags far behind would make a change of each turn.
+    errors = np.array([mean(np.abs(part + mean(part)[:, None])) for part in left])
     errors[1:][np.arange(1, len(BASELINES))[:, None] + drifts >= len(BASELINES)] = np.inf
     best = errors.argmin(axis=0)
     return np.array(left)[best, np.arange(len(values))], *np.array(BASELINES)[best].T
@@ -247,6 +258,7 @@ def _autoregress(values: Floats, unbroken: Integers, channels: Records) -> Float
     unexplained = explained[:, ::-1].cumsum(axis=1)[:, ::-1]
     lag_cost = np.log(counts) + _LAG_COST + _YOUNG_LAG_COST / counts
     costs = counts[:, None] * np.log(unexplained) + np.arange(ORDER + 1) * lag_cost[:, None]
+    costs[counts[:, None] <= _READINGS_A_LAG * np.arange(ORDER + 1)] = np.inf
     channels["order"] = orders = costs.argmin(axis=1)
     used = np.arange(ORDER) < orders[:, None]
     system = np.where(used[:, None] & used[:, :, None], products[:, :-1, :-1], np.eye(ORDER))
@@ -257,7 +269,7 @@ def _autoregress(values: Floats, unbroken: Integers, channels: Records) -> Float
 def _tally(values: Floats, counts: Integers, channels: Records) -> None:
     """Fill in the rarities, from a histogram that is smoothed the more, the fewer readings it has."""
     places = (values - channels["low"][:, None]) / ((channels["high"] - channels["low"]) / BINS)[:, None]
-    bins = np.nan_to_num(np.clip(np.floor(places) + 1, 0, BINS + 1), nan=BINS + 2).astype(int)
+    bins = np.fmin((places + 1).clip(0, BINS + 1), BINS + 2).astype(int)  # the last is for gaps
     bins += (BINS + 3) * np.arange(len(places))[:, None]
     tallies = np.bincount(bins.ravel(), minlength=(BINS + 3) * len(places)).reshape(len(places), -1)[:, :-1]
     apart = np.subtract.outer(np.arange(BINS + 2), np.arange(BINS + 2))

@@ -36,9 +36,14 @@ class Track(NamedTuple):
     """In units of its noise."""
 
 
-def track_for(steps: int) -> Track:
-    whole, real = np.empty((2, PAST + steps), np.int64), np.empty((4, PAST + steps))
-    return Track(whole[0], whole[1], real[0], real[1], real[2], real[3])
+def room_for(steps: int) -> Floats:
+    return np.empty((len(Track._fields), PAST + steps))
+
+
+@inlined
+def track_in(room: Floats) -> Track:
+    """Made in the kernel, since each array that is handed to one costs a single step dear."""
+    return Track(room[0].view(np.int64), room[1].view(np.int64), room[2], room[3], room[4], room[5])
 
 
 @inlined

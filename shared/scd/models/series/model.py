@@ -15,12 +15,13 @@ from scd.models.base import Difference, Evidence, Past, Replay, State, silence
 from scd.models.fitted import FittedModel
 from scd.models.series.calendar import Calendar, calendar_of
 from scd.models.series.diary import Diary
+from scd.models.series.doubts import moving
 from scd.models.series.effects import Change
 from scd.models.series.features import ALONE
 from scd.models.series.fit import NUMBERS
 from scd.models.series.predictor import Predictor, adjusted, features_each, numbers_in
 from scd.models.series.robust import mean
-from scd.models.series.scanner import LENGTH, Scanner, shape_difference
+from scd.models.series.scanner import LENGTH, SHORTEST, Scanner, shape_difference
 from scd.settings import Settings
 from scd.steps.encoding import Encoder
 from scd.verdicts import Effect
@@ -33,6 +34,7 @@ _BETS = (0.1, *[1e-9] * (LANES - 1))  # weights. The rest of its bank is idle, o
 _RIVAL_FROM = 200  # steps of the active fit. Any grown fit of a like world would beat a younger one
 
 _STARK, _STARK_STEPS = 3.0, 32  # margins beyond the range, and the most steps that a fit waits for an alarm
+_IMPATIENCE = 3.0  # units of noise that the range widens by in as many steps as the fit has
 
 # Drift
 _STREAK = 3  # new contexts in a row that a channel has made, each soon after the last and with no leap
@@ -88,18 +90,22 @@ class SeriesModel(FittedModel[Predictor]):
         rows = rows[-self.keeping.latest :]
         if earlier:
             rows = rows[: len(rows) - self._stark_tail(earlier, rows)]
-        drifts = np.maximum(1 + self._streak() - _STREAK, 0) * (len(rows) < LENGTH)
+        drifts = np.maximum(1 + self._streak() - _STREAK, 0)
         return Predictor.of(rows, self.encoder.texts, self._calendar, earlier or kin, drifts)
 
     def _stark_tail(self, fit: Predictor, rows: Floats) -> int:
-        """How many of the last rows lie far beyond a fit. To learn them before the alarm comes would silence it."""
-        channels, tail = fit.channels, rows[len(rows) - min(_STARK_STEPS, len(rows) // 2) :]
+        """How many of the last rows lie beyond a fit's range. To learn them before the alarm comes would silence it."""
+        channels, tail = fit.channels, rows[len(rows) - min(_STARK_STEPS, max(len(rows) // 2, len(rows) - fit.steps)) :]
         line = channels["level"] + channels["slope"] * (tail[:, [STEP]] - channels["step"])
         distances = self._numbers(fit.calendar, tail) - line
-        beyond = np.maximum(distances - channels["high"], channels["low"] - distances) > _STARK * channels["margin"]
+        # A smooth channel has to learn readings somewhat beyond its range, since it is still exploring.
+        allowed = channels["noise"] + _STARK * channels["margin"] * (1 - 1 / channels["smoothness"]) ** 2
+        # And the longer readings have raised no alarm, the likelier it is that a young fit was wrong.
+        allowed = allowed + np.arange(len(tail))[::-1, None] * _IMPATIENCE * channels["noise"] / fit.steps
+        beyond = np.maximum(distances - channels["high"], channels["low"] - distances) - allowed
         has_range = (channels["sort"] == NUMBERS) & (channels["averaged"] == 0)
-        in_run = (beyond | np.isnan(distances))[::-1].cumprod(axis=0)  # which a gap does not end
-        return int((in_run * (beyond & has_range)[::-1] * np.arange(1, len(tail) + 1)[:, None]).max(initial=0))
+        gains = np.where(has_range & (beyond == beyond), np.minimum(beyond, channels["noise"]), 0)
+        return int(np.vstack([np.zeros(self._width), gains[::-1]]).cumsum(axis=0).argmax(axis=0).max())
 
     def create(self, context: int, like: int, inherited: Difference | None) -> None:
         super().create(context, like, inherited)
@@ -124,13 +130,14 @@ class SeriesModel(FittedModel[Predictor]):
         self._streaks.append((step, lengths * is_gradual))
 
     def experience(self, fit: Predictor) -> Floats:
-        return fit.experience()
+        return fit.doubts.experience
 
     def slack(self, fit: Predictor) -> Floats:
-        return fit.slack()
+        return fit.doubts.slack
 
     def refit_after(self, fit: Predictor, steps: int) -> int:
-        return max(2, steps // 3)
+        # A full sample has no more to teach, and is only kept fresh.
+        return steps if steps >= self.keeping.latest else max(2, steps // 3)
 
     def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
         wanted, diary = super().study(context, pasts, until), self._diary
@@ -180,10 +187,8 @@ class SeriesModel(FittedModel[Predictor]):
         return Replay(signals, fit.score(rows, start, first, signals, in_range=True))
 
     def predict(self, rows: Floats, start: int, stop: int) -> Singles:
-        signals, step = self._scores_and_bet(rows, start, stop), int(rows[start, STEP])
-        if (ahead := max(self._scanner.scanned - step, 0)) < stop - start:
-            self._scanner.take(self._numbers(self._calendar, rows[start + ahead : stop]), step + ahead)
-        self._scanner.tell(step, signals, len(_BETS))
+        signals = self._scores_and_bet(rows, start, stop)
+        self._scanner.scan(adjusted(self._calendar, rows[start:stop]), self.encoder.texts, signals, len(_BETS))
         return signals
 
     def _scores_and_bet(self, rows: Floats, start: int, stop: int) -> Singles:
@@ -203,10 +208,11 @@ class SeriesModel(FittedModel[Predictor]):
 
     def replay(self, context: int, rows: Floats, start: int, stop: int) -> Replay:
         replay = super().replay(context, rows, start, stop)
-        if (fit := self.fit_of(context)) is None:
+        if (fit := self.fit_of(context)) is None or stop - start < SHORTEST:
             return replay
         scores = np.nansum(replay.signals[:, self.signals.first_score :], axis=0).reshape(self._width, -1)
-        in_doubt = np.flatnonzero(np.abs(scores).max(axis=1) < _DECISIVE * (stop - start) ** 0.5)
+        if not len(in_doubt := np.flatnonzero(np.abs(scores).max(axis=1) < _DECISIVE * (stop - start) ** 0.5)):
+            return replay
         runs = self._rows_before(context, fit, rows, start), rows[start : min(stop, start + LENGTH)]
         earlier, later = (self._numbers(fit.calendar, run) for run in runs)
         nats = [shape_difference(earlier[:, channel], later[:, channel]) for channel in in_doubt]
@@ -254,7 +260,7 @@ class SeriesModel(FittedModel[Predictor]):
         if known and stop - start < _RECALLED and len(recalled := known.latest[known.latest[:, STEP] < step]):
             recalled = recalled[-_RECALLED:]
             recalled[:, STEP] = step + np.arange(len(recalled))
-            holds = ~(fit.moves | known.moves)
+            holds = ~(moving(fit.channels) | moving(known.channels))
             found = {it: effect for it, effect in measure(recalled, 0, len(recalled)).items() if holds[it]} | found
         return [found[channel] for channel in sorted(found)]
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scd.arrays import Floats, Integers
+from scd.arrays import Floats, Integers, Singles
 
 _QUANTILE, _NORMAL_QUANTILE = 0.8, 1.2816
 _WILD_ONE_IN, _MOST_WILD_ONE_IN = 400, 8
@@ -16,7 +16,9 @@ class Ranks(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats) -> "Ranks":
-        return cls(np.sort(values, axis=1), np.count_nonzero(values == values, axis=1))
+        ordered, counts = np.sort(values, axis=1), count(values)
+        ordered[counts == 0] = 0
+        return cls(ordered, counts)
 
     def quantile(self, share: float) -> Floats:
         return self._at((share * self.counts).astype(int))
@@ -27,7 +29,7 @@ class Ranks(NamedTuple):
         return self._at(wild), self._at(self.counts - 1 - wild)
 
     def _at(self, places: Integers) -> Floats:
-        return np.where(self.counts, self.ordered[np.arange(len(places)), places], 0)
+        return np.asarray(self.ordered[np.arange(len(places)), places])
 
 
 def lagged(values: Floats, lag: int, unbroken: Integers | None = None) -> Floats:
@@ -39,9 +41,22 @@ def lagged(values: Floats, lag: int, unbroken: Integers | None = None) -> Floats
     return earlier
 
 
+def count(values: Floats | Singles) -> Integers:
+    return np.asarray(np.add.reduce(values == values, axis=-1, dtype=np.int32), np.int64)
+
+
+def running_totals(values: Floats) -> Floats:
+    """Of the readings before each place, and then of all."""
+    totals = np.zeros((len(values), values.shape[1] + 1))
+    np.where(values == values, values, 0).cumsum(axis=1, out=totals[:, 1:])
+    return totals
+
+
 def mean(values: Floats) -> Floats:
-    known = values == values
-    return np.asarray(np.where(known, values, 0).sum(axis=-1) / np.maximum(np.count_nonzero(known, axis=-1), 1))
+    totals = np.add.reduce(values, axis=-1)
+    if not np.count_nonzero(totals != totals):
+        return np.asarray(totals / max(values.shape[-1], 1))
+    return np.asarray(np.add.reduce(values, axis=-1, where=values == values) / np.maximum(count(values), 1))
 
 
 def deviation(centred: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scd.arrays import Floats, Integers, Singles, unsigned
+from scd.evidence.log import DATA, STEP
 from scd.jit import direct, lean
 from scd.models.series import shapes
 from scd.models.series.shapes import NODE, Graph, link, shift, thinnest_cut
@@ -16,6 +17,8 @@ EVERY = 2 * NODE
 """Readings between scans."""
 LEAST_NODES = 4
 """On either side of a cut."""
+SHORTEST = LEAST_NODES * NODE
+"""Fewer readings have no shapes to compare."""
 
 _HISTORY = 3 * 1024  # steps: those that can be judged, and those predicted ahead
 _SLIDE = 512  # readings dropped when the tape is full
@@ -29,6 +32,7 @@ _NO_PULSES = 0.75  # mean size over standard deviation, which is 0.80 for Gaussi
 class Tapes(NamedTuple):
     """Each array has one entry a channel."""
 
+    is_text: Integers
     readings: Floats
     steps: Integers
     sizes: Integers
@@ -46,6 +50,7 @@ class Scanner:
     def __init__(self, channels: int) -> None:
         self._graph = shapes.empty_graph(channels, LENGTH)
         self._tapes = Tapes(
+            is_text=np.zeros(channels, np.int64),
             readings=np.zeros((channels, LENGTH)),
             steps=np.zeros((channels, LENGTH), np.int64),
             sizes=np.zeros(channels, np.int64),
@@ -54,7 +59,7 @@ class Scanner:
             nats=np.zeros((channels, _HISTORY), np.float32),
             cuts=np.zeros((channels, _HISTORY), np.int64),
         )
-        self.scanned = 0
+        self._scanned = 0
         """The first step that it has not had. That may be ahead of the record, after an alarm."""
 
     @property
@@ -63,21 +68,19 @@ class Scanner:
 
     def start(self, readings: Floats, steps: Floats, since: int) -> None:
         """Begin again from a context's readings. A change may be placed after the step `since`."""
-        tapes, self.scanned = self._tapes, int(steps[-1]) + 1 if len(steps) else 0
+        tapes, self._scanned = self._tapes, int(steps[-1]) + 1 if len(steps) else 0
         tapes.linked[:] = tapes.nats[:] = 0
         for channel, column in enumerate(readings.T):
             read = np.flatnonzero(column == column)[EVERY - LENGTH :]
             tapes.readings[channel, : len(read)], tapes.steps[channel, : len(read)] = column[read], steps[read]
             tapes.sizes[channel], tapes.opens[channel] = len(read), np.count_nonzero(steps[read] < since) + NODE
 
-    def take(self, readings: Floats, step: int) -> None:
-        """The readings from `step` on."""
-        direct(_take)(self._tapes, self._graph, np.ascontiguousarray(readings), step, shapes.scratch_for(LENGTH))
-        self.scanned = step + len(readings)
-
-    def tell(self, step: int, signals: Singles, column: int) -> None:
-        """Write each channel's nats from `step` on into the signals, from `column` on."""
-        direct(_tell)(self._tapes.nats, step, signals, column)
+    def scan(self, rows: Floats, texts: list[int], signals: Singles, column: int) -> None:
+        """Take the rows that it has not had, and write each channel's nats for all into `signals`, from `column` on."""
+        for channel in texts:  # a column shows its sort with its first value, however late
+            self._tapes.is_text[channel] = True
+        work = shapes.scratch_for(LENGTH)
+        self._scanned = direct(_take)(self._tapes, self._graph, rows, self._scanned, signals, column, work)
 
     def cut(self, channel: int, step: int) -> int:
         """Where the scan that held at a step placed the change."""
@@ -119,19 +122,15 @@ def _cut_at(tape: Floats, graph: Graph, cut: int, work: Floats) -> float:
 
 
 @lean
-def _tell(nats: Singles, step: int, signals: Singles, column: int) -> None:
-    for offset in range(len(signals)):
-        for channel in range(len(nats)):
-            signals[offset, column + channel] = nats[channel, unsigned(step + offset) % unsigned(_HISTORY)]
-
-
-@lean
-def _take(tapes: Tapes, graph: Graph, readings: Floats, step: int, work: Floats) -> None:
+def _take(tapes: Tapes, graph: Graph, rows: Floats, scanned: int, signals: Singles, column: int, work: Floats) -> int:
+    step = int(rows[0, STEP])
+    ahead = max(scanned - step, 0)
     for channel in range(len(tapes.sizes)):
-        nats, cut = tapes.nats[channel, (step - 1) % _HISTORY], tapes.cuts[channel, (step - 1) % _HISTORY]
-        for offset in range(len(readings)):
-            reading, size = readings[offset, channel], tapes.sizes[channel]
-            if reading == reading:
+        place = unsigned((step + ahead - 1) % _HISTORY)
+        nats, cut = tapes.nats[channel, place], tapes.cuts[channel, place]
+        for offset in range(ahead, len(rows)):
+            reading, size = rows[unsigned(offset), DATA + channel], tapes.sizes[channel]
+            if math.isfinite(reading) and not tapes.is_text[channel]:
                 tapes.readings[channel, size], tapes.steps[channel, size] = reading, step + offset
                 tapes.sizes[channel] = size + 1
                 if (size + 1) % EVERY == 0:
@@ -140,6 +139,9 @@ def _take(tapes: Tapes, graph: Graph, readings: Floats, step: int, work: Floats)
                         _slide(tapes, graph, channel)
             place = unsigned(step + offset) % unsigned(_HISTORY)
             tapes.nats[channel, place], tapes.cuts[channel, place] = nats, cut
+        for offset in range(len(rows)):
+            signals[offset, column + channel] = tapes.nats[channel, unsigned(step + offset) % unsigned(_HISTORY)]
+    return max(scanned, step + len(rows))
 
 
 @lean
