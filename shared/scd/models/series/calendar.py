@@ -12,7 +12,7 @@ from scd.evidence.log import DATA
 from scd.jit import direct, lean
 from scd.models.series.cycles import WEEK, cycles_in, filled, rise_a_day
 from scd.models.series.diary import DAY, DAYS, SLOTS, Pages, day_and_second, slot_of
-from scd.models.series.robust import Ranks, deviation
+from scd.models.series.robust import Ranks, deviation, median
 from scd.saving.snapshot import kept
 
 EXCUSED = math.inf
@@ -97,8 +97,8 @@ def _learn_numbers(cells: Floats, days: Integers, table: Records, channels: list
     left = cells - expected[: len(days)]
     levels = left.mean(axis=1)
     sizes = np.abs(left - levels[:, None])
-    spread = np.median(sizes.mean(axis=1), axis=0)
-    stays = np.median(np.abs(np.diff(levels, axis=0)), axis=0) < spread
+    spread = median(sizes.mean(axis=1))
+    stays = median(np.abs(np.diff(levels, axis=0))) < spread
     if len(steady := np.flatnonzero(stays & (DAYS * np.abs(rise_a_day(levels, days)) < _STEADY * spread))):
         logs, varies = cycles_in(np.log(sizes[..., steady] / spread[steady] + _QUIETEST), days)
         table["scale"][..., np.array(channels)[steady[varies]]] = np.exp(logs[..., varies])
@@ -115,7 +115,7 @@ def _commonest(values: Floats, count: int) -> Floats:
 
 def _shares(indicators: Floats, days: Integers) -> tuple[Floats, NDArray[np.bool_]]:
     expected, found = cycles_in(indicators, days)
-    return expected + np.median((indicators - expected[: len(days)]).mean(axis=1), axis=0), found
+    return expected + median((indicators - expected[: len(days)]).mean(axis=1)), found
 
 
 def _usual_texts(codes: Floats, days: Integers) -> Floats | None:

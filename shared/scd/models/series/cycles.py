@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scd.arrays import Floats, Integers
-from scd.models.series.robust import Ranks
+from scd.models.series.robust import Ranks, median
 
 WEEK = 7
 _LEAST_SHARE = 0.05  # of a column's variance, that a cycle has to explain
@@ -37,7 +37,7 @@ def cycles_in(cells: Floats, days: Integers) -> Cycles:
         expected[..., hinted] = _daily_and_weekly(flat[..., hinted], days)
         sizes = (flat**2).sum(axis=1)
         explained = (sizes - ((flat - expected[: len(days)]) ** 2).sum(axis=1)).mean(axis=0)
-        expected *= explained > _LEAST_SHARE * np.median(sizes, axis=0)
+        expected *= explained > _LEAST_SHARE * median(sizes)
     return Cycles(expected, np.asarray(expected.any(axis=(0, 1))))
 
 
@@ -56,7 +56,7 @@ def rise_a_day(levels: Floats, days: Integers) -> Floats:
     earlier, later = _pairs(days, WEEK)
     if len(earlier) < WEEK // 2:
         earlier, later = np.arange(len(days) - 1), np.arange(1, len(days))
-    return np.asarray(np.median((levels[later] - levels[earlier]) / (days[later] - days[earlier])[:, None], axis=0))
+    return median((levels[later] - levels[earlier]) / (days[later] - days[earlier])[:, None])
 
 
 def without_trend(cells: Floats, days: Integers) -> Floats:
@@ -72,7 +72,7 @@ def _pairs(days: Integers, apart: int) -> tuple[Integers, Integers]:
 def _weeks_level(levels: Floats, days: Integers) -> Floats:
     """For each day, the median of the seven around it."""
     firsts = np.maximum(np.minimum(np.arange(len(days)) - WEEK // 2, len(days) - WEEK), 0)
-    return np.asarray(np.median(levels[firsts[:, None] + np.arange(min(WEEK, len(days)))], axis=1))
+    return median(levels[firsts + np.arange(min(WEEK, len(days)))[:, None]])
 
 
 def _hints_at_cycle(cells: Floats, days: Integers) -> NDArray[np.bool_]:
@@ -132,8 +132,8 @@ def _noises(bands: list[Floats], earlier: Integers, later: Integers) -> list[Flo
     noises = []
     for band in bands:
         sizes = np.abs(band[later] - band[earlier])
-        pooled = np.median(sizes, axis=(0, 1)) * (1 + _FEW / (len(sizes) * band.shape[1]))
-        noises.append(np.maximum(pooled, np.median(sizes, axis=0)) / _MEDIAN_DIFFERENCE)
+        pooled = median(sizes.reshape(-1, band.shape[2])) * (1 + _FEW / (len(sizes) * band.shape[1]))
+        noises.append(np.maximum(pooled, median(sizes)) / _MEDIAN_DIFFERENCE)
     return noises
 
 

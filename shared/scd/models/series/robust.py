@@ -45,6 +45,12 @@ def count(values: Floats | Singles) -> Integers:
     return np.asarray(np.add.reduce(values == values, axis=-1, dtype=np.int32), np.int64)
 
 
+def median(values: Floats) -> Floats:
+    """Along the first axis, which has no gaps. NumPy's own takes several times as long on a small array."""
+    ordered = np.sort(values, axis=0)
+    return np.asarray((ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2)
+
+
 def running_totals(values: Floats) -> Floats:
     """Of the readings before each place, and then of all."""
     totals = np.zeros((len(values), values.shape[1] + 1))
