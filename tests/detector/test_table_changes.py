@@ -233,6 +233,14 @@ def test_times_teach_no_calendar_to_a_wave_of_another_period():
     )
 
 
+def test_a_step_teaches_no_calendar():
+    times, raised = clock(14, 0.1), 0
+    for rng in generators(4):
+        readings = 8 * (times > MONDAY + rng.uniform(4, 6) * DAY) + rng.normal(size=len(times))
+        raised += len(alarms(Detector(false_alarm_every=10**7).update_many(states=readings, times=times).events))
+    assert 4 <= raised <= 5
+
+
 def test_a_stream_that_loses_its_times_is_still_watched():
     rng, times, detector = np.random.default_rng(0), clock(5, 10), Detector()
     detector.update_many(states=CYCLES["greenhouse"](rng, times), times=times)

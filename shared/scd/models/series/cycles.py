@@ -53,10 +53,12 @@ def filled(cells: Floats) -> Floats:
 
 
 def rise_a_day(levels: Floats, days: Integers) -> Floats:
-    earlier, later = _pairs(days, WEEK)
+    """The lesser of two: a weekly cycle can pass for a rise from day to day, and one step for one from week to week."""
+    daily, (earlier, later) = median(np.diff(levels, axis=0) / np.diff(days)[:, None]), _pairs(days, WEEK)
     if len(earlier) < WEEK // 2:
-        earlier, later = np.arange(len(days) - 1), np.arange(1, len(days))
-    return median((levels[later] - levels[earlier]) / (days[later] - days[earlier])[:, None])
+        return daily
+    weekly = median(levels[later] - levels[earlier]) / WEEK
+    return np.asarray(weekly.clip(np.minimum(daily, 0), np.maximum(daily, 0)))
 
 
 def without_trend(cells: Floats, days: Integers) -> Floats:
