@@ -228,6 +228,15 @@ def test_an_angle_that_wraps_around_hides_no_change():
     assert 0 <= event.at - CHANGE < 20
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_change_that_throws_the_state_out_of_its_range_is_found_at_the_episodes_starts(seed):
+    rng, is_first = np.random.default_rng(seed), np.arange(STEPS) % 25 == 0
+    actions = rng.integers(2, size=STEPS)
+    following = np.where(AFTER, -1, 1) * (2 + actions) + rng.normal(0, 0.1, STEPS)
+    states = np.where(is_first, 0, np.roll(following, 1))
+    assert CHANGE <= events_of({"states": states, "actions": actions, "next_states": following})[0].at < CHANGE + 200
+
+
 def test_probing_steps_train_no_context():
     columns = swings().columns
     assert not Detector().update_many(**columns, probing=np.ones(len(swings()), bool)).armed

@@ -107,7 +107,8 @@ def meets_limit(mapped: ErrorMap, state: int, began: float, move: float, error: 
     """Whether a state wrapped around, or ended on the edge of its range and short of its prediction, as at a wall."""
     low, high = mapped.bounds[0, state], mapped.bounds[1, state]
     room = high - began - move if error < 0 else began + move - low
-    return bool(room < _EDGE * (high - low) or abs(move) > WRAP * (high - low))
+    has_wrapped = WRAP * (high - low) < abs(move) and abs(2 * (began + move) - low - high) < (high - low) / WRAP
+    return bool(room < _EDGE * (high - low) or has_wrapped)
 
 
 @inlined

@@ -25,7 +25,7 @@ _LASTING = 12  # steps
 # Without noise, the scale is that of the fit's errors so far, which new places far exceed.
 _SOME_MISFIT, _ALL_MISFIT = 2.0, 3.0
 _FREE_MISFIT = 0.08  # chance gives this much
-_LEAST_CAP, _MOST_CAP = 0.08, 2.8  # nats a step
+_LEAST_CAP, _MOST_CAPS = 0.08, [[2.8], [4.0]]  # nats a step; the most by sort
 _JOLT_SHARE, _MORE_JOLTS = 0.01, 2  # a bet on outliers pays above this share, plus so many times the usual
 _BLUNT = 0.01  # the share of steps that follow an outlier with another, at which an output is half as sharp
 
@@ -125,7 +125,7 @@ class Hearing(NamedTuple):
         # A fit's own error lasts as long as the state stays near. It is seldom gross.
         runs = np.maximum((1 + followers) ** 1.5, 1 + 2.5 * misfit + np.outer([_LASTING, 0], misfit**4))
         caps = design.outlier_worth * -np.log(shares.clip(max=0.5)) / runs
-        caps = np.maximum(np.minimum(caps, _MOST_CAP) * steps / (steps + _YOUTH), _LEAST_CAP)
+        caps = np.maximum(np.minimum(caps, _MOST_CAPS) * steps / (steps + _YOUTH), _LEAST_CAP)
         toll = _JOLT_SHARE * caps[0] + _MORE_JOLTS * (shares * caps).sum(axis=0) + design.jolt_toll
         is_noise = (sharpness > 0.5) & (shares[0].max() < 0.004) & (misfit.max() < 0.2) & (head.is_even > 0)
         widening = 1 + (_SOME_MISFIT + _ALL_MISFIT * misfit**3) * misfit**3 + _WIDE_YOUTH / steps
