@@ -27,6 +27,12 @@ def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
 
 
 @inlined
+def clipped(value: float, bound: float) -> float:
+    """NaN stays."""
+    return min(max(value, -bound), bound)
+
+
+@inlined
 def quick_log(value: float) -> float:
     """log(value) to five digits, for a positive single. It is quicker than `math.log`.
 

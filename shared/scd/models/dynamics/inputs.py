@@ -14,8 +14,9 @@ from scd.saving.snapshot import kept
 FEW_CHOICES, MOST_CHOICES = 8, 64
 """So many values of a single action each have an input of their own: the second if they are whole numbers or text."""
 PRODUCT_GAIN, MOST_FACTORS = 0.4, 8
+USUAL_REACH = 8.0  # spreads
 
-_USUAL_REACH, _POLYNOMIAL_REACH = 8.0, 40.0
+_POLYNOMIAL_REACH = 40.0
 _KIN_STEPS = 1000  # what the centres and spreads of the context before are worth
 _BLOCKS, _LEAST_BLOCK = 12, 40
 _LEAP = 30.0  # spreads
@@ -51,7 +52,7 @@ class Units(NamedTuple):
         """Not if what was constant, or nearly, now varies."""
         return bool((Units.of(values, None).spreads - 1e-11 * np.abs(values[0]) <= _LEAP * self.spreads).all())
 
-    def applied(self, values: Floats, reach: float = _USUAL_REACH) -> Singles:
+    def applied(self, values: Floats, reach: float = USUAL_REACH) -> Singles:
         return ((values - self.centres) / self.spreads).clip(-reach, reach).astype(np.float32)
 
 

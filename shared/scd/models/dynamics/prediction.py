@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scd.arrays import Floats, Singles, single, unsigned
+from scd.arrays import Floats, Singles, clipped, single, unsigned
 from scd.evidence.log import DATA
 from scd.jit import inlined, kernel, lean
 from scd.models.dynamics.inputs import PRODUCT_GAIN, Inputs
@@ -71,7 +71,7 @@ def _apply(inputs: Inputs, values: Floats, features: Singles) -> bool:
     count, is_known = len(inputs.heeded), len(inputs.choices) == 0
     for index in range(count):
         value = (values[index] - inputs.units.centres[index]) / inputs.units.spreads[index]
-        features[index] = min(max(value, -inputs.reach), inputs.reach) * inputs.heeded[index]
+        features[index] = clipped(value, inputs.reach) * inputs.heeded[index]
     for choice in range(len(inputs.choices)):
         features[count + choice] = is_chosen = values[count - 1] == inputs.choices[choice]
         is_known |= is_chosen
@@ -145,7 +145,7 @@ def _write_errors(
         if len(mapped.errors) and output < states and abs(error) > _STOPPED * scale and predictor.inputs.heeded[output]:
             move = target / predictor.inputs.units.spreads[output]
             is_free &= not meets_limit(mapped, output, features[output], move, error)
-        found.errors[step, output] = min(max(error / scale, -1e9), 1e9)
+        found.errors[step, output] = clipped(error / scale, 1e9)
         found.means[step, output], found.log_scales[step, output] = predicted[output], math.log(scale)
         found.clarity[step, output] = min(expected * expected / doubted, 1)
     return known * is_free

@@ -6,13 +6,12 @@ import numpy as np
 
 from scd.models.dynamics.design import HIDDEN, Design
 from scd.models.dynamics.head import solved
-from scd.models.dynamics.inputs import features_of, table_of
+from scd.models.dynamics.inputs import USUAL_REACH, features_of, table_of
 from scd.models.dynamics.lesson import Lesson
 from scd.models.dynamics.network import MINIBATCH, trained, untrained
 from scd.models.dynamics.predictor import Predictor, Solution
 from scd.models.dynamics.track import TrackRecord
 
-_REACH = 8.0  # spreads
 _MINIBATCHES, _MINIBATCHES_IF_POOR = 64, 200
 _POOR, _TRAINED = 0.15, 12_000  # a misfit, and the minibatches after which more of them will not mend it
 _STEEP = 2.5  # over the root of an output's scale
@@ -29,7 +28,7 @@ def by_network(
 ) -> Solution:
     (count, width), targets, some = lesson.steps.inputs.shape, lesson.targets, lesson.some
     pairs = table_of(combinations_with_replacement(range(width * design.is_dense), 2))
-    inputs = lesson.inputs._replace(reach=_REACH, boxes=lesson.inputs.boxes[:0], terms=pairs)
+    inputs = lesson.inputs._replace(reach=USUAL_REACH, boxes=lesson.inputs.boxes[:0], terms=pairs)
     seen = features_of(inputs.factors(lesson.steps.inputs), pairs).T.astype(np.float32, order="C")
     if earlier:
         network = earlier.network

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from scd.arrays import Floats, Singles, quick_log, signed, single
+from scd.arrays import Floats, Singles, clipped, quick_log, signed, single
 from scd.evidence.log import FLAGS
 from scd.jit import inlined, lean
 from scd.models.dynamics.endings import ending_gain
@@ -49,11 +49,6 @@ def log_density(z: float, scale: float) -> float:
 
 
 @inlined
-def _clipped(value: float, bound: float) -> float:
-    return min(max(value, -bound), bound)
-
-
-@inlined
 def _write_bets(
     found: Predictions, step: int, output: int, z: float, head: Head, hearing: Hearing, bets: Singles
 ) -> float:
@@ -84,21 +79,21 @@ def _write_scores(
 ) -> None:
     trust, tempering, sharpness = found.trust[step], hearing.tempering[output], hearing.sharpness[output]
     tempered, reach = math.sqrt(tempering) * z, _BLUNT_REACH + _REACH_BY_SHARPNESS * sharpness
-    score = math.sqrt(trust) * _clipped(tempered, _BLUNT_CLIP * (1 + sharpness)) * (abs(tempered) < OUTLIER)
+    score = math.sqrt(trust) * clipped(tempered, _BLUNT_CLIP * (1 + sharpness)) * (abs(tempered) < OUTLIER)
     score = score * found.clarity[step, output] if trust > LEAST_TRUST else math.nan
     moved, (centre, per_spread) = score * math.sqrt(found.motion[step]), head.effects[:, output]
-    scores[SHIFT] = _clipped(moved, _MOST_SCORE)
-    scores[GAIN] = _clipped(moved * _clipped((found.means[step, output] - centre) * per_spread, reach), _MOST_SCORE)
+    scores[SHIFT] = clipped(moved, _MOST_SCORE)
+    scores[GAIN] = clipped(moved * clipped((found.means[step, output] - centre) * per_spread, reach), _MOST_SCORE)
     for state in range(factors.states):
-        scores[BY_INPUT + state] = _clipped(moved * _clipped(found.states[step, state], reach), _MOST_SCORE)
+        scores[BY_INPUT + state] = clipped(moved * clipped(found.states[step, state], reach), _MOST_SCORE)
     # No error of a fit goes with random actions, so those need no tempering.
     score, actions = score * tempering ** ((hearing.habit - 1) / 2), found.actions.shape[1]
     for group in range(factors.groups):
         push = 0.0
         for action in range(group, actions, factors.groups):
             push += found.actions[step, action]
-        push = _clipped(push * math.sqrt(factors.groups / actions), _ACTION_REACH)
-        scores[BY_INPUT + factors.states + group] = _clipped(score * push, _MOST_SCORE)
+        push = clipped(push * math.sqrt(factors.groups / actions), _ACTION_REACH)
+        scores[BY_INPUT + factors.states + group] = clipped(score * push, _MOST_SCORE)
 
 
 @lean

@@ -2,7 +2,7 @@
 
 import math
 
-from scd.arrays import Floats, Singles, signed
+from scd.arrays import Floats, Singles, clipped, signed
 from scd.evidence.log import FLAGS
 from scd.jit import inlined, lean
 from scd.models.episodes.tally import ENDS, KINDS, PLACE, SINCE, count_actions
@@ -39,7 +39,7 @@ def _overrun(yardstick: Yardstick, steps: float, most: float) -> float:
 
 @inlined
 def _shortcut(yardstick: Yardstick, length: float) -> float:
-    deviations = min(max((yardstick.pace - length) / yardstick.pace_spread, -_SOONER_CLIP), _SOONER_CLIP)
+    deviations = clipped((yardstick.pace - length) / yardstick.pace_spread, _SOONER_CLIP)
     return _SOONER_STAKE * (deviations - _SOONER_STAKE / 2)
 
 
@@ -54,9 +54,7 @@ def _bet_on_episode(yardstick: Yardstick, rows: Floats, end: int, stay: int, mea
     measures[KINDS] = length = rows[end, PLACE] + 1
     for bet in range(len(MEASURES)):
         deviations = (measures[MEASURES[bet]] - yardstick.means[bet]) / yardstick.spreads[bet]
-        gains[COSTLIER + bet] = (
-            STAKES[bet] * (min(max(deviations, -CLIP), CLIP) - min(drift, CLIP)) - yardstick.prices[bet]
-        )
+        gains[COSTLIER + bet] = STAKES[bet] * (clipped(deviations, CLIP) - min(drift, CLIP)) - yardstick.prices[bet]
     usual = min(yardstick.short_share, _SHORT_SHARE / 2)
     gains[CUT_SHORT] = math.log(_SHORT_SHARE / usual if length <= yardstick.short else (1 - _SHORT_SHARE) / (1 - usual))
 

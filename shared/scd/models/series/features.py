@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from scd.arrays import Floats, Records, Singles, quick_log, single, unsigned
+from scd.arrays import Floats, Records, Singles, clipped, quick_log, single, unsigned
 from scd.evidence.log import DATA
 from scd.jit import inlined, lean
 from scd.models.series.fit import BINS, CLIP, LEAP_LAGS, NUMBERS, UNKNOWN
@@ -44,11 +44,6 @@ _RAREST = 2.0  # nats
 _PARTNER_WEIGHT = 0.5  # in the log-likelihood, since each of a pair counts their relation
 _HEADING = 0.25  # mean innovation, in units of noise, of a wandering channel that is on its way elsewhere
 _HUGE = 1e9  # its square is still safe in single precision
-
-
-@inlined
-def _clipped(value: float, bound: float) -> float:
-    return -bound if value < -bound else bound if value > bound else value  # NaN stays
 
 
 @inlined
@@ -106,11 +101,11 @@ def _note_gap(fit: Any, reading: float, mine: Singles) -> float:
 def _describe_reading(fit: Any, track: Track, at: int, in_range: bool, usual_rarity: float, mine: Singles) -> float:
     """Returns the loss."""
     raw, distance = track.innovations[at], track.distances[at]
-    innovation = _clipped(raw, CLIP)
-    mine[LEVEL], mine[GROWTH], mine[SHRINKING] = innovation, innovation * innovation, abs(_clipped(raw, 1.0))
+    innovation = clipped(raw, CLIP)
+    mine[LEVEL], mine[GROWTH], mine[SHRINKING] = innovation, innovation * innovation, abs(clipped(raw, 1.0))
     for which in range(len(LAGS)):
         before = earlier(track.innovations, at, LAGS[which], track.unbroken[at])
-        mine[LAGGED + which] = _clipped(raw, _LAGGED_CLIP) * _clipped(before, _PAIR_CLIP)
+        mine[LAGGED + which] = clipped(raw, _LAGGED_CLIP) * clipped(before, _PAIR_CLIP)
     mine[FAR] = far = _is_far(fit, track, at, in_range)
     loss = (_loss(raw) if raw == raw else _USUAL_LOSS) + fit.log_noise + _FAR_COST * abs(far)
     if not fit.averaged:
@@ -130,15 +125,15 @@ def _relate(channels: Records, innovations: Floats, offset: int, out: Singles) -
     """Fill in one step's features of several channels, and return the loss."""
     total = loss = 0.0
     for channel in range(len(channels)):
-        innovation = _clipped(innovations[channel, offset], CLIP)
+        innovation = clipped(innovations[channel, offset], CLIP)
         total += innovation if innovation == innovation else 0.0
     for channel in range(len(channels)):
         fit, mine, raw = channels[channel], out[channel * len(FEATURES) :], innovations[channel, offset]
-        innovation, alike = _clipped(raw, CLIP), fit.correlation
-        mine[TOGETHER] = innovation * _clipped((total - innovation) / math.sqrt(len(channels) - 1), _PAIR_CLIP)
+        innovation, alike = clipped(raw, CLIP), fit.correlation
+        mine[TOGETHER] = innovation * clipped((total - innovation) / math.sqrt(len(channels) - 1), _PAIR_CLIP)
         if alike:
             left = (raw - alike * innovations[fit.partner, offset]) / math.sqrt(1 - alike * alike)
-            mine[UNEXPLAINED] = _clipped(left, CLIP) ** 2
+            mine[UNEXPLAINED] = clipped(left, CLIP) ** 2
             if left == left:
                 loss += _PARTNER_WEIGHT * (_loss(left) - _loss(raw) + 0.5 * math.log1p(-alike * alike))
     return loss
@@ -208,7 +203,7 @@ def bet(
             offset, distance = unsigned(track.places[at] - start), track.distances[at]
             is_far = distance > fit.high + fit.margin or distance < fit.low - fit.margin
             loss = min(0.5 * track.innovations[at] ** 2, _HUGE) + fit.log_noise + _FAR_COST * is_far
-            gain = 0.5 * _clipped(innovations[channel, offset], CLIP) ** 2 + own[channel].log_noise - loss
+            gain = 0.5 * clipped(innovations[channel, offset], CLIP) ** 2 + own[channel].log_noise - loss
             gains[offset, 0] += gain if gain == gain else 0
     for offset in range(len(gains)):
         gains[offset, 0] = min(max(gains[offset, 0] - handicap, -_FAR_COST), _MOST_WON)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.arrays import Floats, Singles
+from scd.arrays import Floats, Singles, clipped
 from scd.jit import inlined, lean
 from scd.saving.snapshot import kept
 
@@ -114,7 +114,7 @@ def _measure(graph: Graph, channel: int, values: Floats, node: int, energy: Floa
             graph.unit[channel] = max(graph.unit[channel], abs(_rise(values, t)))
     for t in range(start, start + NODE):
         rise = _rise(values, t)
-        rises[_PAD + t] = min(max(rise / graph.unit[channel], -1e15), 1e15) if rise else 0.0
+        rises[_PAD + t] = clipped(rise / graph.unit[channel], 1e15) if rise else 0.0
     recent = rises[start : start + _PAD + NODE]
     roughness = 0.0
     energy[0] = 0.0
