@@ -1,10 +1,12 @@
 """Actions and episode ends alone, from an agent that the detector only overhears."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
-from benchmarks.actions_alone import sessions
-from benchmarks.q_learners import KINDS, LEFT, Habits, lake, maze, q_learning
+from benchmarks.actions_alone import score_returns, sessions
+from benchmarks.q_learners import KINDS, LEFT, Habits, lake, maze, q_learning, worlds
 from scd import Detector, InvalidInput
 from scd.models.episodes import EpisodesModel
 from tests.detector.streams import last_words, part
@@ -29,7 +31,7 @@ def lengthened(route):
 @pytest.mark.parametrize("learner", [None, True])
 def test_a_noise_free_route_that_gains_four_steps_is_reported(learner, seed):
     report = Detector(learner=learner).update_many(**lengthened(np.random.default_rng(seed).integers(2, size=32)))
-    assert 500 * 32 < report.events[0].at <= 500 * 32 + 10 * 36
+    assert 500 * 32 < report.events[0].at <= 500 * 32 + 30 * 36
     assert report.context != 0
 
 
@@ -109,6 +111,26 @@ def test_sessions_of_a_markov_source_get_the_events_of_the_table(seed):
 def test_a_learner_among_traps_keeps_the_promise():
     runs = [q_learning([(lake("SFFF", "FHFH", "FFFH", "HFFG"), 1500)], Habits(0.3, 0.2), seed)[0] for seed in range(8)]
     assert sum(len(Detector().update_many(**columns).events) for columns in runs) <= 2
+
+
+def overheard_returns(world, kind, seeds):
+    schedule, total = [(each, 300) for each in worlds()[world]] * 3, Counter()
+    for seed in seeds:
+        columns, starts = q_learning(schedule, KINDS[kind], seed)
+        total += score_returns(Detector().update_many(**columns).events, starts, len(columns["actions"]))
+    return total
+
+
+def test_a_world_that_is_learned_again_raises_no_second_alarm():
+    total = overheard_returns("open room", "epsilon-greedy", range(10))
+    assert total["named"] >= 32
+    assert total["false_alarms"] <= 2
+
+
+def test_the_setbacks_of_an_n_step_learner_seldom_raise_an_alarm():
+    total = overheard_returns("wall", "3-step", range(10))
+    assert total["named"] >= 30
+    assert total["false_alarms"] <= 10
 
 
 def explored(route, count, rng):

@@ -109,6 +109,8 @@ class Merger:
 
     def _fits(self, judge: int, lived: int, latest: int | None, bar: float) -> bool:
         rows = self._contexts.stored[lived].sample.rows()[-(latest or self._contexts.model.keeping.latest) :]
+        if not len(rows):  # a long stay that was taken back has pushed the earlier ones out
+            return False
         evidence = self._contexts.weigh_rows(judge, rows, 0, len(rows))
         fits = evidence.replay.fits
         return evidence.against <= bar and 2 * np.isnan(fits).sum() < max(len(rows), fits.size)

@@ -20,11 +20,11 @@ COSTLIER = 3
 """And the next, one for each of MEASURES: episodes hold more of it."""
 WEIGHTS = (0.3, 0.05, 0.25, *[0.4 / len(MEASURES)] * len(MEASURES))
 
-_TAIL = 3.0  # the exponent of the Pareto tail that lengths are granted
-_STRAY_LENGTH = 12.0  # any learner strays now and then, for up to so many usual lengths
+_TAIL, _FAR_TAIL = 8.0, 3.0  # the exponents of the Pareto tails that lengths are granted
+_STRAY, _STRAY_LENGTH = 6.0, 12.0  # any learner strays now and then: the most nats, for up to so many usual lengths
 _REASSURED = 2.5  # a trial that passes also excuses the learner's own strays before it
-_FOUND = -0.375  # strays, for ending an episode after all
-_DRIFT, _SAMPLING = 0.1, 1.0  # how far a mean may lie from the habits': in deviations, and in standard errors
+_FOUND = -1.5  # nats, for ending an episode after all
+_WANDERING = 0.3  # what an episode's cost is worth, since a learner may keep to a worse route for dozens of them
 _UNSEASONED = 50  # steady episodes. With so few, learning may only have paused, and the mean may be a deviation off
 _SHORT_SHARE = 0.5
 _SOONER_STAKE, _SOONER_CLIP = 1.2, 3.0  # in deviations. Lengths have a floor, so a Gaussian's tail is ample there
@@ -34,7 +34,7 @@ _SOONER_STAKE, _SOONER_CLIP = 1.2, 3.0  # in deviations. Lengths have a floor, s
 def _overrun(yardstick: Yardstick, steps: float, most: float) -> float:
     """Minus the log of the chance that an episode takes this many steps or more, given that it passes the knee."""
     usual = _TAIL * math.log1p(max(steps - yardstick.knee, 0.0) / (_TAIL * yardstick.excess))
-    return min(usual, most) + _TAIL * math.log(max(steps / (_STRAY_LENGTH * yardstick.knee), 1.0))
+    return min(usual, most) + _FAR_TAIL * math.log(max(steps / (_STRAY_LENGTH * yardstick.knee), 1.0))
 
 
 @inlined
@@ -47,14 +47,15 @@ def _shortcut(yardstick: Yardstick, length: float) -> float:
 def _bet_on_episode(yardstick: Yardstick, rows: Floats, end: int, stay: int, measures: Floats, gains: Singles) -> None:
     """After a change, a learner that hears no verdicts must settle again, however well the context is known."""
     steady = min(len(yardstick.lengths), 1 + stay / yardstick.knee / 2)
-    drift = _DRIFT + _SAMPLING / math.sqrt(len(yardstick.lengths)) + (_UNSEASONED / steady) ** 2
+    drift = 1 / math.sqrt(len(yardstick.lengths)) + (_UNSEASONED / steady) ** 2
     for kind in range(KINDS):
         measures[kind] = 0
     count_actions(rows, end, measures)
     measures[KINDS] = length = rows[end, PLACE] + 1
     for bet in range(len(MEASURES)):
         deviations = (measures[MEASURES[bet]] - yardstick.means[bet]) / yardstick.spreads[bet]
-        gains[COSTLIER + bet] = STAKES[bet] * (clipped(deviations, CLIP) - min(drift, CLIP)) - yardstick.prices[bet]
+        won = STAKES[bet] * (clipped(deviations, CLIP) - min(drift, CLIP))
+        gains[COSTLIER + bet] = _WANDERING * (won - yardstick.prices[bet])
     usual = min(yardstick.short_share, _SHORT_SHARE / 2)
     gains[CUT_SHORT] = math.log(_SHORT_SHARE / usual if length <= yardstick.short else (1 - _SHORT_SHARE) / (1 - usual))
 
@@ -75,11 +76,11 @@ def settle(
             steps = min(place, index - first) + 1
             # A trial that went astray has been counted, and leaves the learner where it does not know its way either.
             was_tried = began_here and signed(rows[index - signed(place), FLAGS]) & PROBING
-            most = yardstick.stray - yardstick.failure if was_tried else yardstick.stray
+            most = _STRAY - yardstick.failure if was_tried else _STRAY
             gains[LOST] += _overrun(yardstick, steps, most) - _overrun(yardstick, steps - 1, most)
             if flags & ENDS and began_here and rows[index, SINCE] == place:
                 _bet_on_episode(yardstick, rows, index, index - first, measures, gains)
             if flags & TERMINATED and steps <= yardstick.longest and rows[index, SINCE] == place:
-                gains[LOST] += _FOUND * yardstick.stray
+                gains[LOST] += _FOUND
         elif flags & TERMINATED and began_here and tried(rows, index) not in (-1, context):
             gains[SHORTCUT] = _shortcut(yardstick, place + 1)

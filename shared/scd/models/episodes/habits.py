@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from scd.arrays import Floats, Integers
-from scd.evidence.log import DATA, FLAGS
+from scd.evidence.log import DATA, FLAGS, STEP
 from scd.models.episodes.tally import KINDS, PLACE, Episodes
 from scd.saving.snapshot import kept
-from scd.steps import TERMINATED
+from scd.steps import PROBING, TERMINATED
 
 _FEWEST, _MOST = 8, 400  # episodes that make habits. More show slighter changes, and are slower to follow learning
 _STEADY_SHARE = 0.3  # of all the episodes. A shorter stretch may be a pause in learning
@@ -46,6 +46,9 @@ class Habits(NamedTuple):
 
 def habits_of(rows: Floats) -> Habits | None:
     """From the latest episodes, as far back as they show no learning. None if the learner has not settled."""
+    if not (rows[:, FLAGS].astype(np.int64) & PROBING).any():
+        # Without stored policies, a world is learned again on each stay. Amid other stays, that would show no trend.
+        rows = rows[np.flatnonzero(np.diff(rows[:, STEP], prepend=np.nan) != 1)[-1] :]
     ends, counts = Episodes.among(rows)
     lengths = counts.sum(axis=1)
     if not (steady := _steady_stretch(counts)):

@@ -17,6 +17,7 @@ from scd.steps import PROBING, TERMINATED
 _FAILS_ELSEWHERE = 0.85
 _CLUSTERED, _PRIOR_FAILURES, _PRIOR_TRIALS = 2.0, 0.2, 6.0  # one failure counts for more, since they come together
 _REHEARSALS = 32  # the latest, which show the policy's pace
+_CHECKED = 3.0  # a stray says so much sooner that the world has changed, where the next trial would excuse a setback
 PASS, FAIL = -1, 1
 
 
@@ -60,11 +61,12 @@ def with_rehearsals(yardstick: Yardstick, rows: Floats, settled: int, context: i
         # A few rehearsals may be alike by chance, so the learner's own spread counts until there are more.
         variance = lengths.var() + (yardstick.pace_spread / len(lengths)) ** 2
         yardstick = yardstick._replace(
+            excess=yardstick.excess / _CHECKED,
             shortest=yardstick.shortest * min(lengths.min() / yardstick.lengths[0], 1.0),
             pace=lengths.mean() - (variance / len(lengths)) ** 0.5,
             pace_spread=max(variance**0.5, LEAST_SPREAD),
         )
     passed, failed = direct(count)(yardstick, rows, settled, len(rows), context)
     at_home = min((_CLUSTERED * failed + _PRIOR_FAILURES) / (passed + failed + _PRIOR_TRIALS) + 0.01, 0.4)
-    failure = min(math.log(_FAILS_ELSEWHERE / at_home), yardstick.stray)
+    failure = min(math.log(_FAILS_ELSEWHERE / at_home), yardstick.failure)
     return yardstick._replace(failure=failure, success=math.log((1 - _FAILS_ELSEWHERE) / (1 - at_home)))

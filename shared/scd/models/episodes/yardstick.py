@@ -17,8 +17,10 @@ CLIP = 2.0
 LEAST_SPREAD = 0.6
 """Steps."""
 
-_STRAY = 4.0  # nats
-_STRAY_WITHOUT_ROUTE = 2.0  # a learner that is often off any one route has setbacks of its own, many episodes long
+# A learner has setbacks of its own, which double a few episodes. A change that breaks its route costs far more.
+_SETBACK, _SETBACK_WITHOUT_ROUTE = 0.5, 4.0  # the excess, over the knee
+_FEW = 14  # steady episodes. With so few, learning may only have paused, and the excess is doubled
+_FAILURE, _FAILURE_WITHOUT_ROUTE = 4.0, 2.0  # nats, at most
 _OVERLONG = 1.3  # times the length that a tenth of the episodes pass
 _SHORT = 0.8  # times the length that a tenth stay under. Learning seldom saves more at once
 _SHORTEST = 0.85  # and times the shortest, for a trial
@@ -30,10 +32,8 @@ class Yardstick(NamedTuple):
     lengths: Floats
     """Sorted."""
     knee: float
-    """The length that a quarter of the episodes pass, and by how much they do so on average."""
+    """The length that a quarter of the episodes pass, and the steps beyond it that are worth about a nat."""
     excess: float
-    stray: float
-    """The most nats that one episode is worth for going on and on, or for a failed trial."""
     longest: float
     """The context's policy has failed if it takes more steps than this, or fewer than `shortest`."""
     shortest: float
@@ -47,15 +47,14 @@ class Yardstick(NamedTuple):
     pace: float
     pace_spread: float
     """The least that the mean length of the context's own trials may be, and their deviation."""
-    failure: float = 0.0
+    failure: float
     success: float = 0.0
     """The nats that a trial of the context's policy is worth against it."""
 
     @classmethod
     def of(cls, habits: Habits) -> "Yardstick":
         lengths, knee, count = habits.lengths, habits.length(0.75), len(habits.counts)
-        excess = max(float((lengths[lengths >= knee] - knee).clip(0, knee).mean()), 0.1 * knee, 1.0)
-        excess, stray = (excess, _STRAY) if habits.has_route else (knee, _STRAY_WITHOUT_ROUTE)
+        excess = knee * (_SETBACK if habits.has_route else _SETBACK_WITHOUT_ROUTE) * (1 + (_FEW / count) ** 2)
         is_seasoned = count >= _SEASONED or habits.length(0.9) <= _ALIKE * habits.length(0.1)
         short = _SHORT * habits.length(0.1) * is_seasoned
         short_share = (int((lengths <= short).sum()) + 1) / (len(lengths) + 2)
@@ -67,4 +66,5 @@ class Yardstick(NamedTuple):
         longest = _OVERLONG * habits.length(0.9) + 2
         shortest = float(lengths[0]) * max(1 - 1 / count**0.5, _SHORTEST * is_seasoned)
         pace = habits.length(0.1), float(spreads[-1])
-        return cls(lengths, knee, excess, stray, longest, shortest, short, short_share, means, spreads, prices, *pace)
+        failure = _FAILURE if habits.has_route else _FAILURE_WITHOUT_ROUTE
+        return cls(lengths, knee, excess, longest, shortest, short, short_share, means, spreads, prices, *pace, failure)
