@@ -3,6 +3,7 @@
 import numpy as np
 
 from scd import Event, Verdict
+from scd.judge.merging import Merger
 from scd.steps import Batch
 from tests.detector.toy import ToyDetector
 
@@ -119,3 +120,10 @@ def test_twins_are_merged_when_their_world_returns():
         merges = [(event.context, event.retired) for event in events if event.is_merge]
         merged += merges == [(0, [1])] and stored(detector) == [0, 2] and detector.context == 0
     assert merged >= MOST
+
+
+def test_a_context_whose_whole_sample_was_taken_back_is_no_twin():
+    stream = with_twins(0)._stream
+    for context in (0, 1):
+        stream.contexts.stored[context].sample.cut(0)
+    assert not Merger(stream.contexts).are_twins(0, 1)

@@ -32,6 +32,17 @@ def test_a_partial_change_can_end_long_before_a_large_world_has_been_seen_again(
     assert last_words(events) == [("partial_change", 1), ("known_context", 0)]
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_partial_change_that_returns_is_not_held_to_what_it_never_saw(seed):
+    """Doors 0 and 50 are shut together. On its first stay the stream keeps away from the second."""
+    rng = np.random.default_rng(seed)
+    states = np.concatenate([rng.integers(reach, size=2000) for reach in (60, 10, 60, 10, 60)])
+    states[::2000] = 0  # so that each change shows at once
+    is_shut = np.isin(states, [0, 50]) & np.repeat([False, True, False, True, True], 2000)
+    events = Detector().update_many(0 * states, states=states, next_states=states + ~is_shut).events
+    assert last_words(events) == [("partial_change", 1), ("known_context", 0), ("known_context", 1)]
+
+
 @pytest.fixture
 def small_tables(monkeypatch):
     monkeypatch.setattr(model, "MOST_PAIRS", 1024)

@@ -81,6 +81,7 @@ ROW = record(
     ("move_squares", "f8"),
     ("kinds", "i4"),
     ("moves", "i4"),  # its distinct outcomes, whatever their rewards
+    ("inherited", "f4"),  # of the total, during a partial change's first stay
     # The rest follows from those, and spares the loop its divisions.
     ("bucket", "u4"),
     ("scale", "f8"),

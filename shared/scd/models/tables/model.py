@@ -145,7 +145,7 @@ class TableModel(Model):
             redrawn = np.isin(table.pairs["key"], inherited.doubted)
             direct(contexts.add_counts)(table, slot, -table.tallies["count"][slot] * redrawn)
             table.tallies["born"][slot] = -1.0 * (table.tallies["count"][self.slot_of[like]] > 0)
-        made = table.slots[slot]
+        made, table.rows["inherited"][slot] = table.slots[slot], table.rows["total"][slot]
         made["next_step"], made["inherited"] = -1, made["age"]
         made["symbols"] = 0  # a few changed cells can shift every symbol's share
         _pass_on_habits(table.slots[self.slot_of[like]], made, _INHERITED_INFORMATION)
@@ -174,6 +174,8 @@ class TableModel(Model):
 
     def activate(self, context: int, others: Sequence[int], past: Past) -> None:
         """Each rival keeps its lane, and so its record."""
+        if context != self.active and self.active in self.slot_of:
+            self._disown_unvisited(self.slot_of[self.active])
         super().activate(context, others, past)
         wanted, rivals = others[:RIVALS], self._rivals.get(context, [None] * RIVALS)
         self._rivals[context] = rivals = [rival if rival in wanted else None for rival in rivals]
@@ -182,6 +184,15 @@ class TableModel(Model):
                 rivals[lane := rivals.index(None)] = rival
                 past.record.forget(RIVAL + lane)
         self._point_at_active()
+
+    def _disown_unvisited(self, slot: int) -> None:
+        """What a context only took over from its base is a guess. On a return, it must not count against it."""
+        table, rows = self.table, self.table.rows[slot]
+        if table.slots[slot]["inherited"]:
+            guessed = table.tallies["count"][slot] * (rows["total"] <= rows["inherited"])[table.pairs["cell"]]
+            direct(contexts.add_counts)(table, slot, -guessed)
+            table.slots[slot]["inherited"] -= guessed.sum()
+            rows["inherited"] = 0
 
     def _point_at_active(self) -> None:
         head = self.table.head[0]
