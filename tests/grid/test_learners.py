@@ -161,6 +161,20 @@ def test_union_looks_along_the_wall_by_itself():
     assert greedy_steps(learner, after) == after.distance
 
 
+def test_old_walls_are_tried_only_while_the_way_is_longer_than_it_has_been():
+    both, lower, neither = (
+        GridMap.parse(f"S..{top}...\n...#...\n...{bottom}..G\n...#...\n.......") for top, bottom in ("..", "#.", "##")
+    )
+    learner, world = trained(both, episodes=60, epsilon=0.5)
+    heir = learner.successor([learner])
+    heir.epsilon = 0
+    for grid, is_searched in ((lower, False), (neither, True)):
+        world.change(grid)
+        steps = [step for batch in play(heir, world, 3) for step in transitions(batch)]
+        assert (sum(step.state == step.next_state for step in steps) > 10) == is_searched
+        assert greedy_steps(heir, grid) == grid.distance
+
+
 @pytest.mark.parametrize("retrying", [False, True])
 def test_a_door_that_reopens_off_the_route_is_found_by_trying_it(retrying):
     learner, world = trained(two_doors(), episodes=30, epsilon=0, retrying=retrying)

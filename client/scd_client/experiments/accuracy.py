@@ -115,7 +115,7 @@ class Accuracy(Experiment):
         conditions, learner, episodes = SCENARIOS[trial.scenario], trial.options["learner"], trial.options["episodes"]
         world, name = schedule(conditions, episodes, trial.seed), _ACTING.get(trial.agent)
         settings: dict[str, Any] = {"epsilon": conditions.epsilon, "decay": conditions.decay, "seed": trial.seed}
-        name = name or ("single" if learner == "q" else "union")
+        name = name or ("single" if learner == "q" else "repairing")
         agent = tabular_agent(name, learner, world, detectors, trial.check_every, **settings)
         if trial.agent in _LISTENING:
             agent.source = Listening(detectors(**_LISTENING[trial.agent]), states=trial.agent == "evidence_states")

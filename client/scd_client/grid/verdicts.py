@@ -18,7 +18,8 @@ class Curious(Verdicts):
     """Follows the verdicts, and gathers the evidence that a settled policy never would.
 
     A pessimistic guess is never refuted: an agent that takes a door for closed does not go there. So of the stored
-    contexts that still fit, it acts on the one that promises most.
+    contexts that still fit, it acts on the one that promises most, even if the verdict names none: a context that has
+    seen little of its world can be recognised only on its own route.
     """
 
     def __init__(self, detector: AnyDetector) -> None:
@@ -45,10 +46,7 @@ class Curious(Verdicts):
             self._candidates = report.candidates
             state = self._start if steps.flags[-1] or steps.next_states is None else steps.next_states[-1]
             fitting = [context for context in report.candidates if context in memory.learners]
-            if report.context in fitting:
-                memory.prefer(max(fitting, key=lambda context: memory.learners[context].value(state)))
-            else:
-                memory.prefer(None)
+            memory.prefer(max(fitting, key=lambda context: memory.learners[context].value(state), default=None))
             if isinstance(memory.active, PrioritizedSweeping):
                 memory.active.note_goals(memory.learners.values())
 

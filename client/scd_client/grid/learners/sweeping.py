@@ -29,7 +29,7 @@ class PrioritizedSweeping(TabularLearner):
     from whatever it has not tried, and so searches in order even where steps are free.
 
     With `retrying`, UNION also tries closed shortcuts again now and then. A new context inherits the moves that worked
-    in any stored one, and only tries the other walls again.
+    in any stored one, and tries the other walls again while its way is longer than it has been.
     """
 
     _kernels = sweeping
@@ -82,7 +82,7 @@ class PrioritizedSweeping(TabularLearner):
             heir._borrow(other)
         # Walls that have outlasted most others are taken for the world's frame.
         if 2 * heir._walls().sum() > self._walls().sum():
-            heir.moves["doubted"] |= heir._walls()
+            heir.knowledge.moves["postponed_at"][heir._walls()] = np.iinfo(np.int64).max
         return heir
 
     def route(self, start: int) -> list[tuple[int, int, int]]:
