@@ -16,9 +16,11 @@ CUT_SHORT = 1
 """Episodes end long before they used to."""
 SHORTCUT = 2
 """Another context's policy on trial gets there sooner than the active context's does."""
-COSTLIER = 3
+FAILING = 3
+"""Those trials alone. A learner that often strays in its own world raises the level of LOST, and not of this."""
+COSTLIER = 4
 """And the next, one for each of MEASURES: episodes hold more of it."""
-WEIGHTS = (0.3, 0.05, 0.25, *[0.4 / len(MEASURES)] * len(MEASURES))
+WEIGHTS = (0.25, 0.05, 0.25, 0.25, *[0.2 / len(MEASURES)] * len(MEASURES))
 
 _TAIL, _FAR_TAIL = 8.0, 3.0  # the exponents of the Pareto tails that lengths are granted
 _STRAY, _STRAY_LENGTH = 6.0, 12.0  # any learner strays now and then: the most nats, for up to so many usual lengths
@@ -71,7 +73,8 @@ def settle(
         began_here = index - place >= first
         if began_here:
             found = outcome(yardstick, rows, index, context)
-            gains[LOST] = (found == FAIL) * yardstick.failure + (found == PASS) * _REASSURED * yardstick.success
+            failed, passed = (found == FAIL) * yardstick.failure, (found == PASS) * yardstick.success
+            gains[LOST], gains[FAILING] = failed + _REASSURED * passed, failed + passed
         if not flags & PROBING:
             steps = min(place, index - first) + 1
             # A trial that went astray has been counted, and leaves the learner where it does not know its way either.
