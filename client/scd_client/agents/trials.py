@@ -178,7 +178,9 @@ class Trials:
         return [
             other
             for other, pace in self._paces.items()
-            if other != context and pace.is_known and self._failed_rescues[other] < _MOST_RESCUES
+            if (other != context or other in self._proven)
+            and pace.is_known
+            and self._failed_rescues[other] < _MOST_RESCUES
         ]
 
     def _rescuer(self, context: int, learners: Mapping[int, Learner]) -> int | None:
