@@ -43,6 +43,20 @@ def test_a_partial_change_that_returns_is_not_held_to_what_it_never_saw(seed):
     assert last_words(events) == [("partial_change", 1), ("known_context", 0), ("known_context", 1)]
 
 
+def test_a_change_is_not_moved_back_to_where_an_agent_settled_on_its_route():
+    """In a slippery world, 1,500 steps go anywhere and the rest keep to 30 states, of which one changes."""
+    errors = []
+    for seed in range(20):
+        rng, steps = np.random.default_rng(seed), np.arange(8000)
+        states = np.where(steps < 1500, rng.integers(300, size=len(steps)), steps % 30)
+        moves = np.where(
+            rng.random(len(steps)) < 0.2, rng.integers(4, size=len(steps)), (states == 0) & (steps >= 3000)
+        )
+        events = Detector().update_many(0 * steps, states=states, next_states=states + moves).events
+        errors.append(abs(events[-1].changed_at - 3000) if events else len(steps))
+    assert np.count_nonzero(np.greater(errors, 300)) <= 2
+
+
 @pytest.fixture
 def small_tables(monkeypatch):
     monkeypatch.setattr(model, "MOST_PAIRS", 1024)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scd.arrays import Floats
 from scd.judge.chain import Chain
 from scd.judge.contexts import Contexts
 from scd.judge.naming import CLEARED, CONTRADICTED, DECISIVE, NO_DIFFERENCE, WITHDRAWN, Bars, Naming, name
@@ -49,7 +50,8 @@ def earlier_start(contexts: Contexts, chain: Chain) -> int:
     """The start of a change that made a context, if the steps before it fit that one better than the previous one.
 
     A bet that has to learn a change wins only some way into it. Neither of the two that judge those steps may have
-    learned from them, even by inheritance, so a stand-in learns the change afresh.
+    learned from them, so a stand-in learns the change afresh. That one also leads wherever it has merely seen
+    more, so it must keep up with a second, which has the same steps on top of the previous context's.
     """
     log, model, start = contexts.log, contexts.model, chain.start
     first = max(2 * start - log.now, (chain.previous_since + start + 1) // 2, log.oldest_kept)
@@ -59,16 +61,26 @@ def earlier_start(contexts: Contexts, chain: Chain) -> int:
     if contexts.stored[chain.previous].record.restlessness > _CALM:
         return start
     contexts.take_back(chain.previous, first, start)
-    contexts.create(_STAND_IN, chain.previous, None, NO_DIFFERENCE)
-    contexts.give(_STAND_IN, start, log.now)
-    fits, previous_fits = (contexts.weigh(which, first, start).replay.fits for which in (_STAND_IN, chain.previous))
-    contexts.drop(_STAND_IN)
-    leads = np.cumsum(np.append(0, np.nan_to_num(fits - previous_fits)[::-1]))
-    if leads.argmax() > _NEAR_ENOUGH and leads.max() > 2 * CONTRADICTED:
-        start -= int(leads.argmax())
+    fits, pooled_fits = (_stand_in_fits(contexts, chain, base, first) for base in (None, chain.previous))
+    leads, over_pooled = (
+        np.cumsum(np.append(0, np.nan_to_num(fits - others)[::-1]))
+        for others in (contexts.weigh(chain.previous, first, start).replay.fits, pooled_fits)
+    )
+    steps = int(leads.argmax())
+    if steps > _NEAR_ENOUGH and leads[steps] > 2 * CONTRADICTED and over_pooled[steps] > 0:
+        start -= steps
     if start > first:
         contexts.give(chain.previous, first, start)
     return start
+
+
+def _stand_in_fits(contexts: Contexts, chain: Chain, base: int | None, first: int) -> Floats:
+    """How well the steps just before a change fit a context that has learned those since, on top of any `base`."""
+    contexts.create(_STAND_IN, chain.previous, base, NO_DIFFERENCE)
+    contexts.give(_STAND_IN, chain.start, contexts.log.now)
+    fits = contexts.weigh(_STAND_IN, first, chain.start).replay.fits
+    contexts.drop(_STAND_IN)
+    return fits
 
 
 def _is_faint(contexts: Contexts, chain: Chain, stop: int) -> bool:
