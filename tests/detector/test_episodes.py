@@ -133,6 +133,13 @@ def test_the_setbacks_of_an_n_step_learner_seldom_raise_an_alarm():
     assert total["false_alarms"] <= 10
 
 
+@seeds
+def test_a_verdict_stands_for_as_long_as_the_learner_is_lost(seed):
+    rng = np.random.default_rng(seed)
+    columns = episodes([*explored([0, 1] * 10, 100, rng), *rng.integers(4, size=(100, 300))])
+    assert [event.verdict for event in Detector(learner=True).update_many(**columns).events] == ["new_context"]
+
+
 def explored(route, count, rng):
     """Episodes that follow a route of actions 0 and 1, which 2 and 3 undo, with a step there and back now and then."""
     asides = [[], [0, 2], [1, 3], [2]]

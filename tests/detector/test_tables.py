@@ -43,6 +43,18 @@ def test_a_partial_change_that_returns_is_not_held_to_what_it_never_saw(seed):
     assert last_words(events) == [("partial_change", 1), ("known_context", 0), ("known_context", 1)]
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_later_change_in_what_a_partial_change_inherited_stands(seed):
+    rng = np.random.default_rng(seed)
+    states = np.concatenate(
+        [rng.integers(reach, size=steps) for reach, steps in ((60, 4000), (10, 20_000), (60, 6000))]
+    )
+    steps = np.arange(len(states))
+    is_shut = ((states == 0) & (steps >= 4000)) | ((states == 50) & (steps >= 24_000))
+    events = Detector().update_many(0 * states, states=states, next_states=states + ~is_shut).events
+    assert last_words(events) == [("partial_change", 1), ("partial_change", 2)]
+
+
 def test_a_change_is_not_moved_back_to_where_an_agent_settled_on_its_route():
     """In a slippery world, 1,500 steps go anywhere and the rest keep to 30 states, of which one changes."""
     errors = []

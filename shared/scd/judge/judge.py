@@ -315,6 +315,7 @@ class Judge:
     def _close(self) -> None:
         if self._chain and self._chain.previous != self.contexts.active:
             self.contexts.follows[self._chain.previous, self.contexts.active] += 1
+            self.contexts.model.shelve(self._chain.previous)
             if self._chain.is_borne_out:
                 self._merger.note_distinct(self._chain.previous, self.contexts.active)
         self._chain, self.candidates, self._review_at = None, [], NEVER

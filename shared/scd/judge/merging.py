@@ -113,7 +113,7 @@ class Merger:
             return False
         evidence = self._contexts.weigh_rows(judge, rows, 0, len(rows))
         fits = evidence.replay.fits
-        return evidence.against <= bar and 2 * np.isnan(fits).sum() < max(len(rows), fits.size)
+        return evidence.against <= bar and 2 * np.isnan(fits).sum() < fits.size
 
     def forget(self, context: int) -> None:
         self._lasting.discard(context)

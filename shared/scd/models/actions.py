@@ -116,6 +116,9 @@ class ActionsModel(Model):
     def unlearn(self, context: int, rows: Floats, start: int, stop: int) -> None:
         self.serving.unlearn(context, rows, start, stop)
 
+    def shelve(self, context: int) -> None:
+        self.serving.shelve(context)
+
     def drop(self, context: int, heir: int | None) -> None:
         self.serving.drop(context, heir)
 

@@ -174,6 +174,9 @@ class Model(ABC):
     def study(self, context: int, pasts: Mapping[int, Past], until: int) -> int:
         """Bring a context up to date with its steps before `until`. Returns how many more it then wants to have."""
 
+    def shelve(self, context: int) -> None:  # noqa: B027
+        """Note that a context was left, and that no verdict will be held against it any more."""
+
     def rethink(self, pasts: Mapping[int, Past], until: int) -> bool:
         """Learn what holds in all contexts. Returns whether it sees them anew, so that some may prove to be one."""
         return False

@@ -174,8 +174,6 @@ class TableModel(Model):
 
     def activate(self, context: int, others: Sequence[int], past: Past) -> None:
         """Each rival keeps its lane, and so its record."""
-        if context != self.active and self.active in self.slot_of:
-            self._disown_unvisited(self.slot_of[self.active])
         super().activate(context, others, past)
         wanted, rivals = others[:RIVALS], self._rivals.get(context, [None] * RIVALS)
         self._rivals[context] = rivals = [rival if rival in wanted else None for rival in rivals]
@@ -185,10 +183,10 @@ class TableModel(Model):
                 past.record.forget(RIVAL + lane)
         self._point_at_active()
 
-    def _disown_unvisited(self, slot: int) -> None:
+    def shelve(self, context: int) -> None:
         """What a context only took over from its base is a guess. On a return, it must not count against it."""
-        table, rows = self.table, self.table.rows[slot]
-        if table.slots[slot]["inherited"]:
+        table, slot = self.table, self.slot_of[context]
+        if (rows := table.rows[slot])["inherited"].any():
             guessed = table.tallies["count"][slot] * (rows["total"] <= rows["inherited"])[table.pairs["cell"]]
             direct(contexts.add_counts)(table, slot, -guessed)
             table.slots[slot]["inherited"] -= guessed.sum()
