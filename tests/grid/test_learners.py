@@ -161,7 +161,7 @@ def test_union_looks_along_the_wall_by_itself():
     assert greedy_steps(learner, after) == after.distance
 
 
-def test_old_walls_are_tried_only_while_the_way_is_longer_than_it_has_been():
+def test_old_walls_are_tried_only_while_the_way_has_a_detour():
     both, lower, neither = (
         GridMap.parse(f"S..{top}...\n...#...\n...{bottom}..G\n...#...\n.......") for top, bottom in ("..", "#.", "##")
     )

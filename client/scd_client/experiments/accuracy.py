@@ -108,14 +108,14 @@ class Accuracy(Experiment):
     scenarios = tuple(SCENARIOS)
     agents = (*_LISTENING, *_ACTING, "silent", "timer")
     check_every = 16
-    options: ClassVar[Mapping[str, Any]] = {"learner": "sweeping", "episodes": 60}
-    choices: ClassVar[Mapping[str, Sequence[str]]] = {"learner": LEARNERS}
+    options: ClassVar[Mapping[str, Any]] = {"learner": "sweeping", "episodes": 60, "overheard": "repairing"}
+    choices: ClassVar[Mapping[str, Sequence[str]]] = {"learner": LEARNERS, "overheard": ("repairing", "union")}
 
     def play(self, trial: Trial, detectors: Detectors) -> Run:
         conditions, learner, episodes = SCENARIOS[trial.scenario], trial.options["learner"], trial.options["episodes"]
         world, name = schedule(conditions, episodes, trial.seed), _ACTING.get(trial.agent)
         settings: dict[str, Any] = {"epsilon": conditions.epsilon, "decay": conditions.decay, "seed": trial.seed}
-        name = name or ("single" if learner == "q" else "repairing")
+        name = name or ("single" if learner == "q" else trial.options["overheard"])
         agent = tabular_agent(name, learner, world, detectors, trial.check_every, **settings)
         if trial.agent in _LISTENING:
             agent.source = Listening(detectors(**_LISTENING[trial.agent]), states=trial.agent == "evidence_states")

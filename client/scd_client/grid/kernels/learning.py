@@ -5,7 +5,7 @@ from scd.steps import TERMINATED, TRUNCATED
 from scd_client.grid.kernels.habits import UNION, doubt_wall, recall_goals, reopen_moves, stop_looking
 from scd_client.grid.kernels.model import NONE, Model, width
 from scd_client.grid.kernels.options import reconsider_entering, reroute
-from scd_client.grid.kernels.wall_search import measure_way, pace_search
+from scd_client.grid.kernels.wall_search import pace_search
 
 # A world is taken for noisy once this share of the moves repeated within an episode, plus a few, turn out otherwise.
 _NOISY_SHARE, _NOISY_COUNT = 0.02, 3
@@ -15,20 +15,17 @@ _NOISY_SHARE, _NOISY_COUNT = 0.02, 3
 def observe(model: Model, state: int, action: int, reward: float, next_state: int, flags: int) -> bool:
     """Learn from a step. True if the model changed."""
     mind = model.mind[0]
-    if not mind.clock:
+    if mind.clock == mind.episode_began:
         mind.start = state
     mind.clock += 1
     if not mind.worst_reward <= reward <= mind.best_reward:
         mind.worst_reward, mind.best_reward = min(mind.worst_reward, reward), max(mind.best_reward, reward)
         mind.hope, mind.stale = mind.best_reward, True
-    revisions = mind.revisions
     changed = _observe_move(model, state, action, next_state)
     changed |= _observe_place(model, next_state, reward, flags & TERMINATED != 0)
-    if mind.recovery == UNION and mind.changed_at and mind.revisions > revisions:
+    if mind.recovery == UNION and mind.changed_at and mind.paced < mind.revisions:
         pace_search(model)
     if flags & (TERMINATED | TRUNCATED):
-        if mind.corrected_at <= mind.episode_began and mind.measured < mind.revisions:
-            measure_way(model)
         mind.episode_began = mind.clock
         mind.unsettled |= mind.outdated
     return changed

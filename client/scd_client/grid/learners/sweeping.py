@@ -29,7 +29,7 @@ class PrioritizedSweeping(TabularLearner):
     from whatever it has not tried, and so searches in order even where steps are free.
 
     With `retrying`, UNION also tries closed shortcuts again now and then. A new context inherits the moves that worked
-    in any stored one, and tries the other walls again while its way is longer than it has been.
+    in any stored one, and tries the other walls again while its way has a detour.
     """
 
     _kernels = sweeping
