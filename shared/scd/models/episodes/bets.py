@@ -17,7 +17,7 @@ CUT_SHORT = 1
 SHORTCUT = 2
 """Another context's policy on trial gets there sooner than the active context's does."""
 FAILING = 3
-"""Those trials alone. A learner that often strays in its own world raises the level of LOST, and not of this."""
+"""The same without the long episodes. A learner that often strays in its own world raises the level of LOST alone."""
 COSTLIER = 4
 """And the next, one for each of MEASURES: episodes hold more of it."""
 WEIGHTS = (0.25, 0.05, 0.25, 0.25, *[0.2 / len(MEASURES)] * len(MEASURES))
@@ -73,17 +73,17 @@ def settle(
         began_here = index - place >= first
         if began_here:
             found = outcome(yardstick, rows, index, context)
-            failed, passed = (found == FAIL) * yardstick.failure, (found == PASS) * yardstick.success
-            gains[LOST], gains[FAILING] = failed + _REASSURED * passed, failed + passed
+            gains[FAILING] = (found == FAIL) * yardstick.failure + (found == PASS) * _REASSURED * yardstick.success
         if not flags & PROBING:
             steps = min(place, index - first) + 1
             # A trial that went astray has been counted, and leaves the learner where it does not know its way either.
             was_tried = began_here and signed(rows[index - signed(place), FLAGS]) & PROBING
             most = _STRAY - yardstick.failure if was_tried else _STRAY
-            gains[LOST] += _overrun(yardstick, steps, most) - _overrun(yardstick, steps - 1, most)
+            gains[LOST] = _overrun(yardstick, steps, most) - _overrun(yardstick, steps - 1, most)
             if flags & ENDS and began_here and rows[index, SINCE] == place:
                 _bet_on_episode(yardstick, rows, index, index - first, measures, gains)
             if flags & TERMINATED and steps <= yardstick.longest and rows[index, SINCE] == place:
-                gains[LOST] += _FOUND
+                gains[FAILING] += _FOUND
         elif flags & TERMINATED and began_here and tried(rows, index) not in (-1, context):
             gains[SHORTCUT] = _shortcut(yardstick, place + 1)
+        gains[LOST] += gains[FAILING]
