@@ -40,13 +40,13 @@ def probing(seeds=SEEDS[:10], **options):
     print("Avoidable steps over repairing's, target 0.65 (as if rehearsals explored); returns right 95%; found 90%")
     rooms = load("rooms")
     for scenario in ("walls", "doors", "goal", "reopen", "slip"):
-        plain, runs = (
+        plain, union, runs = (
             [play(rooms, trial) for trial in plan(rooms, seeds, [scenario], [agent], options=options)]
-            for agent in ("repairing", "verdicts_actions")
+            for agent in ("repairing", "union", "verdicts_actions")
         )
         spent = [
             sum(row["avoidable_steps"] for run in each for row in run.episodes if row["segment"])
-            for each in (runs, plain)
+            for each in (runs, plain, union)
         ]
         found = [answer for run in runs for answer in answers(run)]
         named = {
@@ -56,7 +56,7 @@ def probing(seeds=SEEDS[:10], **options):
         }
         print(
             f"  {scenario:7}{spent[0] / spent[1]:.2f} ({(spent[0] + sum(map(spared, runs))) / spent[1]:.2f})"
-            f"  right {named}"
+            f"  over union's {spent[0] / spent[2]:.2f}  right {named}"
             f"  found {sum(answer.first is not None for answer in found)}/{len(found)}"
             f"  delay {median(answer.first.at - answer.switch.step for answer in found if answer.first):.0f}"
             f"  false alarms {sum(detection(run)['false_alarms'] for run in runs)}"
@@ -69,7 +69,7 @@ def plain_learners(seed=200):
         quiet = learned = 0
         false_alarms, delays = {None: 0, False: 0}, []
         for index, habits in enumerate(HABITS):
-            schedule = [(before, 3000 if name == "Taxi" else 600), (after, 40)]
+            schedule = [(before, 3000 if name.startswith("Taxi") else 600), (after, 40)]
             columns, (_, change) = q_learning(schedule, habits, seed + index)
             ends = np.flatnonzero(columns["terminated"][:change] | columns["truncated"][:change])
             quiet += change
@@ -81,7 +81,7 @@ def plain_learners(seed=200):
                 delays += [at - change for at in alarms if at >= change][:1]
         print(
             f"  {name:18} false alarms {false_alarms[None]} ({false_alarms[False]}) in {quiet:,} steps;"
-            f" found {len(delays)}/{learned}, median delay {median(delays):.0f}"
+            f" found {len(delays)}/{learned}, median delay {median(delays or [np.nan]):.0f}"
         )
 
 

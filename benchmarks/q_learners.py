@@ -60,6 +60,19 @@ def swapped(world):
     return world._replace(outcomes=outcomes)
 
 
+def blocked(world, states):
+    """The same world, in which these states cannot be entered."""
+
+    def kept_out(state, chance, after, reward, done):
+        return chance, state if after in states and state not in states else after, reward, done
+
+    outcomes = {
+        state: {action: [kept_out(state, *outcome) for outcome in move] for action, move in moves.items()}
+        for state, moves in world.outcomes.items()
+    }
+    return world._replace(outcomes=outcomes)
+
+
 def lake(*rows):
     return toy_text("FrozenLake-v1", 100, desc=list(rows), is_slippery=False)
 
@@ -81,6 +94,8 @@ def worlds():
         "FrozenLake": (lake("SFFF", "FHFH", "FFFH", "HFFG"), lake("SFFF", "FHFF", "FFHF", "HFHG")),
         "CliffWalking": (cliff, swapped(cliff)),
         "Taxi": (taxi, swapped(taxi)),
+        "CliffWalking, cell": (cliff, blocked(cliff, {29})),  # halfway along the cliff's edge
+        "Taxi, cell": (taxi, blocked(taxi, range(140, 160))),  # row 1, column 2, with any passenger and destination
     }
 
 
