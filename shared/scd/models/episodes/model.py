@@ -58,10 +58,8 @@ class EpisodesModel(FittedModel[Fit | None]):
         """The latest run that was replayed, and its habits: every stored context is held against the same one."""
 
     def fit(self, rows: Floats, earlier: Fit | None, kin: Fit | None) -> Fit | None:
-        if not (habits := habits_of(rows)):
-            return earlier
-        settled = max(0, len(rows) - int(habits.lengths.sum()))
-        return Fit(habits, trials.with_rehearsals(Yardstick.of(habits), rows, settled, self._studied))
+        habits = habits_of(rows)
+        return Fit(habits, trials.yardstick_for(habits, rows, self._studied)) if habits else earlier
 
     def experience(self, fit: Fit | None) -> float:
         return 1.0

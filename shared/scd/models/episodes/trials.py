@@ -10,12 +10,15 @@ import numpy as np
 from scd.arrays import Floats, signed
 from scd.evidence.log import FLAGS, TRIAL_SHIFT
 from scd.jit import direct, inlined, lean
+from scd.models.episodes.habits import Habits
 from scd.models.episodes.tally import ENDS, PLACE, SINCE
 from scd.models.episodes.yardstick import LEAST_SPREAD, Yardstick
 from scd.steps import PROBING, TERMINATED
 
 _FAILS_ELSEWHERE = 0.85
-_CLUSTERED, _PRIOR_FAILURES, _PRIOR_TRIALS = 2.0, 0.2, 6.0  # one failure counts for more, since they come together
+_CLUSTERED, _PRIOR_TRIALS = 2.0, 6.0  # one failure counts for more, since they come together
+# The failures among those trials, and the most nats for one. Without a route, a policy may know only some starts.
+_WITH_ROUTE, _WITHOUT_ROUTE = (0.2, 4.0), (2.5, 2.0)
 _REHEARSALS = 32  # the latest, which show the policy's pace
 _CHECKED = 3.0  # a stray says so much sooner that the world has changed, where the next trial would excuse a setback
 PASS, FAIL = -1, 1
@@ -53,8 +56,9 @@ def count(yardstick: Yardstick, rows: Floats, start: int, stop: int, context: in
     return passed, failed
 
 
-def with_rehearsals(yardstick: Yardstick, rows: Floats, settled: int, context: int) -> Yardstick:
-    """Go by how the context's policy has fared in its own world, in the rows from `settled` on."""
+def yardstick_for(habits: Habits, rows: Floats, context: int) -> Yardstick:
+    """The habits' yardstick, with how the context's policy has fared in its own world since the learner settled."""
+    yardstick, settled = Yardstick.of(habits), max(0, len(rows) - int(habits.lengths.sum()))
     ends = settled + np.flatnonzero(rows[settled:, FLAGS] == (context + 1 << TRIAL_SHIFT) + PROBING + TERMINATED)
     lengths = rows[ends, PLACE][rows[ends, SINCE] == rows[ends, PLACE]] + 1
     if len(lengths := lengths[lengths <= yardstick.longest][-_REHEARSALS:]):
@@ -67,6 +71,7 @@ def with_rehearsals(yardstick: Yardstick, rows: Floats, settled: int, context: i
             pace_spread=max(variance**0.5, LEAST_SPREAD),
         )
     passed, failed = direct(count)(yardstick, rows, settled, len(rows), context)
-    at_home = min((_CLUSTERED * failed + _PRIOR_FAILURES) / (passed + failed + _PRIOR_TRIALS) + 0.01, 0.4)
-    failure = min(math.log(_FAILS_ELSEWHERE / at_home), yardstick.failure)
+    prior_failures, most = _WITH_ROUTE if habits.has_route else _WITHOUT_ROUTE
+    at_home = min((_CLUSTERED * failed + prior_failures) / (passed + failed + _PRIOR_TRIALS) + 0.01, 0.4)
+    failure = min(math.log(_FAILS_ELSEWHERE / at_home), most)
     return yardstick._replace(failure=failure, success=math.log((1 - _FAILS_ELSEWHERE) / (1 - at_home)))

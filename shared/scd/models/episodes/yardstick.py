@@ -20,7 +20,6 @@ LEAST_SPREAD = 0.6
 # A learner has setbacks of its own, which double a few episodes. A change that breaks its route costs far more.
 _SETBACK, _SETBACK_WITHOUT_ROUTE = 0.5, 4.0  # the excess, over the knee
 _FEW = 14  # steady episodes. With so few, learning may only have paused, and the excess is doubled
-_FAILURE, _FAILURE_WITHOUT_ROUTE = 4.0, 2.0  # nats, at most
 _OVERLONG = 1.3  # times the length that a tenth of the episodes pass
 _SHORT = 0.8  # times the length that a tenth stay under. Learning seldom saves more at once
 _SHORTEST = 0.85  # and times the shortest, for a trial
@@ -47,7 +46,7 @@ class Yardstick(NamedTuple):
     pace: float
     pace_spread: float
     """The least that the mean length of the context's own trials may be, and their deviation."""
-    failure: float
+    failure: float = 0.0
     success: float = 0.0
     """The nats that a trial of the context's policy is worth against it."""
 
@@ -66,5 +65,4 @@ class Yardstick(NamedTuple):
         longest = _OVERLONG * habits.length(0.9) + 2
         shortest = float(lengths[0]) * max(1 - 1 / count**0.5, _SHORTEST * is_seasoned)
         pace = habits.length(0.1), float(spreads[-1])
-        failure = _FAILURE if habits.has_route else _FAILURE_WITHOUT_ROUTE
-        return cls(lengths, knee, excess, longest, shortest, short, short_share, means, spreads, prices, *pace, failure)
+        return cls(lengths, knee, excess, longest, shortest, short, short_share, means, spreads, prices, *pace)
