@@ -26,7 +26,6 @@ _TAIL, _FAR_TAIL = 8.0, 3.0  # the exponents of the Pareto tails that lengths ar
 _STRAY, _STRAY_LENGTH = 6.0, 12.0  # any learner strays now and then: the most nats, for up to so many usual lengths
 _REASSURED = 2.5  # a trial that passes also excuses the learner's own strays before it
 _FOUND = -1.5  # nats, for ending an episode after all
-_WANDERING = 0.3  # what an episode's cost is worth, since a learner may keep to a worse route for dozens of them
 _UNSEASONED = 50  # steady episodes. With so few, learning may only have paused, and the mean may be a deviation off
 _SHORT_SHARE = 0.5
 _SOONER_STAKE, _SOONER_CLIP = 1.2, 3.0  # in deviations. Lengths have a floor, so a Gaussian's tail is ample there
@@ -57,7 +56,7 @@ def _bet_on_episode(yardstick: Yardstick, rows: Floats, end: int, stay: int, mea
     for bet in range(len(MEASURES)):
         deviations = (measures[MEASURES[bet]] - yardstick.means[bet]) / yardstick.spreads[bet]
         won = STAKES[bet] * (clipped(deviations, CLIP) - min(drift, CLIP))
-        gains[COSTLIER + bet] = _WANDERING * (won - yardstick.prices[bet])
+        gains[COSTLIER + bet] = yardstick.worth * (won - yardstick.prices[bet])
     usual = min(yardstick.short_share, _SHORT_SHARE / 2)
     gains[CUT_SHORT] = math.log(_SHORT_SHARE / usual if length <= yardstick.short else (1 - _SHORT_SHARE) / (1 - usual))
 

@@ -20,6 +20,7 @@ LEAST_SPREAD = 0.6
 # A learner has setbacks of its own, which double a few episodes. A change that breaks its route costs far more.
 _SETBACK, _SETBACK_WITHOUT_ROUTE = 0.5, 4.0  # the excess, over the knee
 _FEW = 14  # steady episodes. With so few, learning may only have paused, and the excess is doubled
+_WORTH, _WORTH_WITHOUT_ROUTE = 0.3, 0.6  # of an episode's cost: a learner may keep to a worse route for dozens of them
 _OVERLONG = 1.3  # times the length that a tenth of the episodes pass
 _SHORT = 0.8  # times the length that a tenth stay under. Learning seldom saves more at once
 _SHORTEST = 0.85  # and times the shortest, for a trial
@@ -43,6 +44,8 @@ class Yardstick(NamedTuple):
     spreads: Floats
     prices: Floats
     """For each of MEASURES. A price is the log of what the stake wins on average."""
+    worth: float
+    """The factor on those bets."""
     pace: float
     pace_spread: float
     """The least that the mean length of the context's own trials may be, and their deviation."""
@@ -53,7 +56,8 @@ class Yardstick(NamedTuple):
     @classmethod
     def of(cls, habits: Habits) -> "Yardstick":
         lengths, knee, count = habits.lengths, habits.length(0.75), len(habits.counts)
-        excess = knee * (_SETBACK if habits.has_route else _SETBACK_WITHOUT_ROUTE) * (1 + (_FEW / count) ** 2)
+        setback, worth = (_SETBACK, _WORTH) if habits.has_route else (_SETBACK_WITHOUT_ROUTE, _WORTH_WITHOUT_ROUTE)
+        excess = knee * setback * (1 + (_FEW / count) ** 2)
         is_seasoned = count >= _SEASONED or habits.length(0.9) <= _ALIKE * habits.length(0.1)
         short = _SHORT * habits.length(0.1) * is_seasoned
         short_share = (int((lengths <= short).sum()) + 1) / (len(lengths) + 2)
@@ -65,4 +69,4 @@ class Yardstick(NamedTuple):
         longest = _OVERLONG * habits.length(0.9) + 2
         shortest = float(lengths[0]) * max(1 - 1 / count**0.5, _SHORTEST * is_seasoned)
         pace = habits.length(0.1), float(spreads[-1])
-        return cls(lengths, knee, excess, longest, shortest, short, short_share, means, spreads, prices, *pace)
+        return cls(lengths, knee, excess, longest, shortest, short, short_share, means, spreads, prices, worth, *pace)
