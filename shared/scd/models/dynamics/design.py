@@ -1,7 +1,8 @@
 """How a world is modelled, by the number of its inputs.
 
 With few, a context's steps cover its states densely: errors can be corrected by those of their neighbours, and what
-is left can be taken at face value. With many, every step is far from all others, and errors are heard with reserve.
+is left can be taken at face value. With many, every step is far from all others, so they are corrected by a
+plane for each place, and heard with reserve.
 """
 
 from typing import NamedTuple

@@ -45,7 +45,7 @@ def fit_to(steps: Steps, before: Fit | None, lender: Fit | None, track: TrackRec
     if lender and not lender.lends_to(steps):
         lender = None
     count, random = len(steps.inputs), np.random.default_rng(minibatches)
-    lesson, found = Lesson.of(steps, *_units(steps, earlier, lender is not None), random), None
+    lesson, found = Lesson.of(steps, *_units(steps, earlier, lender is not None, design), random), None
     if design.is_dense and (earlier is None or earlier.is_polynomial):
         found = by_polynomial(lesson, earlier, (lender.predictor, lender.exemplars) if lender else None)
         if found is None:
@@ -59,11 +59,12 @@ def fit_to(steps: Steps, before: Fit | None, lender: Fit | None, track: TrackRec
     return Fit(predictor, track, hearing, exemplars, count, steps.until, minibatches, lender)
 
 
-def _units(steps: Steps, earlier: Predictor | None, is_borrowed: bool) -> tuple[Inputs, Units]:
+def _units(steps: Steps, earlier: Predictor | None, is_borrowed: bool, design: Design) -> tuple[Inputs, Units]:
     states = steps.states
     inputs = earlier.inputs if earlier else Inputs.untried(steps.inputs, states)
     outputs = earlier.outputs.following(steps.outputs) if earlier else None
     if not (outputs and is_borrowed):
-        inputs, outputs = inputs.updated(steps.inputs, steps.outputs[:, :states]), Units.of(steps.outputs, outputs)
+        inputs = inputs.updated(steps.inputs, steps.outputs[:, :states], design.is_dense)
+        outputs = Units.of(steps.outputs, outputs)
         outputs.spreads[:states] = np.maximum(outputs.spreads[:states], _LEAST_MOVE * inputs.units.spreads[:states])
     return inputs, outputs

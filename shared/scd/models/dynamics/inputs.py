@@ -105,14 +105,17 @@ class Inputs(NamedTuple):
         units, no_boxes = Units.of(values, None), np.zeros((0, 2, states))
         return cls(units, np.float32(1) - none, none, np.zeros(0), slots, _POLYNOMIAL_REACH, no_boxes, table_of([]))
 
-    def updated(self, values: Floats, moves: Floats) -> "Inputs":
-        """For a context's states and actions, and its changes of state."""
+    def updated(self, values: Floats, moves: Floats, is_dense: bool) -> "Inputs":
+        """For a context's states and actions, and its changes of state.
+
+        Among many inputs, one that wanders does little harm. And it may be the one that says a robot has fallen over.
+        """
         units, drifts, is_clock = Units.of(values, self.units), self.heeded == 0, np.zeros(moves.shape[1], bool)
         if len(values) >= _BLOCKS * _LEAST_BLOCK:
             blocks = units.applied(values[len(values) % _BLOCKS :]).reshape(_BLOCKS, -1, values.shape[1])
             drifts = blocks.mean(axis=1).var(axis=0) > 2 * blocks.var(axis=1).mean(axis=0)
             is_clock = (moves > 0).mean(axis=0) >= _RISING
-        heeded = self.needed | ~drifts
+        heeded = self.needed | ~(drifts & is_dense)
         heeded[: moves.shape[1]] &= ~is_clock
         choices = [*dict.fromkeys([*self.choices, *np.unique(values[:, -1])[: self.slots + 1]])]
         return self._replace(

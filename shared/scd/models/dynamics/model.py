@@ -98,14 +98,14 @@ class DynamicsModel(FittedModel[Fit]):
             return fit.track
         errors = (found.errors * np.sqrt(found.trust[:, None] * found.clarity))[trusted]
         fading = np.clip(fit.steps / len(rows), *_FADING) if fit.predictor.is_polynomial else 1.0
-        return fit.track.after(errors, found.states[trusted], found.actions[trusted], self._design, fading)
+        return fit.track.after(errors, found.states[trusted], found.actions[trusted], fading)
 
     def _feedback(self, fit: Fit) -> Singles:
         """A policy that acts on a sensor's noise makes it foretell the errors, and each policy does so in its way."""
         return fit.track.rebound * np.float32(max(fit.track.habit, self._habit))
 
     def _slack_by_output(self, fit: Fit) -> Floats:
-        track, (inputs, outputs, _, head, _), states = fit.track, fit.predictor, slice(self._states)
+        track, (inputs, outputs, _, head, *_), states = fit.track, fit.predictor, slice(self._states)
         slack = (
             _LEAST_SLACK
             + _MISFIT_SLACK * track.misfit

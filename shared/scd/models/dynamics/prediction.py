@@ -8,9 +8,11 @@ import numpy as np
 from scd.arrays import Floats, Singles, clipped, single, unsigned
 from scd.evidence.log import DATA
 from scd.jit import inlined, kernel, lean
+from scd.models.dynamics.head import Head
 from scd.models.dynamics.inputs import PRODUCT_GAIN, Inputs
 from scd.models.dynamics.neighbours import MOST_EXEMPLARS, Keys, beyond, correction, find_nearest, meets_limit
 from scd.models.dynamics.network import MOST_LOG_SCALE, Network, activated
+from scd.models.dynamics.places import Places, place_of
 from scd.models.dynamics.predictor import Predictor
 from scd.models.dynamics.regions import MOST_BOXES
 
@@ -19,6 +21,7 @@ _FAMILIAR = 1.5  # the leverage, over the usual, up to which a step counts in fu
 _STRANGE = 10.0  # that leverage's excess, up to which a network's errors grow only with its root
 _TILT = 0.05  # the variance that even a plane's predictions gain with leverage
 _UNSEEN = 50.0  # the leverage that comes of a direction in which the steps never varied, as under a fixed policy
+_HALF_KNOWN = 0.4  # the leverage in its place at which a step counts half
 _BLUR = 0.05  # spreads around a box's sides, which no steps can place exactly
 _STOPPED = 2.0  # scales by which a limit must show
 
@@ -107,6 +110,31 @@ def _forward(network: Network, features: Singles, hidden: Singles, predicted: Si
 
 
 @inlined
+def _squared(vector: Singles) -> float:
+    total = 0.0
+    for value in vector:
+        total += float(value) * float(value)
+    return total
+
+
+@inlined
+def _correct(places: Places, head: Head, features: Singles, local: Singles, predicted: Singles) -> float:
+    """Move the means and scales by the plane of the step's place. Returns from 0 to 1 how well that knows the step."""
+    place, outputs, local[:] = place_of(places, features), len(head.scales), 0
+    _product(features, places.planes[place], local)
+    for output in range(outputs):
+        log_scale = _log_scale(head, predicted, output)
+        predicted[output] += local[output] * math.exp(log_scale)
+        predicted[outputs + output] = log_scale + places.log_widenings[place, output]
+    return 1 / (1 + (_squared(local[outputs:]) / _HALF_KNOWN) ** 2)
+
+
+@inlined
+def _log_scale(head: Head, predicted: Singles, output: int) -> float:
+    return float(min(max(predicted[len(head.scales) + output], head.least_log_scales[output]), MOST_LOG_SCALE))
+
+
+@inlined
 def _motion(inputs: Inputs, values: Floats, earlier: Floats, states: int) -> float:
     squares = 0.0
     for index in range(states):
@@ -133,9 +161,7 @@ def _write_errors(
     for output in range(outputs):
         target = values[inputs + output] - (values[output] if output < states else 0.0)
         error = (target - units.centres[output]) / units.spreads[output] - predicted[output]
-        expected = scale = math.exp(
-            min(max(predicted[outputs + output], head.least_log_scales[output]), MOST_LOG_SCALE)
-        )
+        expected = scale = math.exp(_log_scale(head, predicted, output))
         if len(mapped.errors):
             shift, scale = correction(mapped, nearest, squared_distance, head, output, scale)
             error -= shift
@@ -157,7 +183,7 @@ def predict(predictor: Predictor, rows: Floats, start: int, found: Predictions) 
     inputs, network, head, states = predictor.inputs, predictor.network, predictor.head, found.states.shape[1]
     features, predicted = np.empty(len(network.head), np.float32), np.empty(network.head.shape[1], np.float32)
     hidden, whitened = np.empty(len(network.second), np.float32), np.empty(head.whitening.shape[1], np.float32)
-    distances = np.empty(MOST_EXEMPLARS, np.float32)
+    distances, local = np.empty(MOST_EXEMPLARS, np.float32), np.empty(predictor.places.planes.shape[2], np.float32)
     nearest = distances.view(np.int32)
     for step in range(len(found.trust)):
         values = rows[start + step, DATA:]
@@ -165,15 +191,15 @@ def predict(predictor: Predictor, rows: Floats, start: int, found: Predictions) 
         is_known = _apply(inputs, values, features)
         _forward(network, features, hidden, predicted)
         _product(features, head.whitening, whitened)
-        leverage = 0.0
-        for value in whitened:
-            leverage += float(value) * float(value)
-        excess = max(0.0, leverage / _FAMILIAR - 1)
+        excess = max(0.0, _squared(whitened) / _FAMILIAR - 1)
+        known = _correct(predictor.places, head, features, local, predicted) if len(local) else 1.0
         distance = (
             find_nearest(predictor.errors.inputs, features, distances, nearest) if len(predictor.errors.errors) else 0.0
         )
         strangeness = 1 + head.exposure * excess
-        known = _write_errors(predictor, values, features, predicted, nearest, distance, strangeness, found, step)
+        known *= _write_errors(predictor, values, features, predicted, nearest, distance, strangeness, found, step)
+        if len(local):  # the place has discounted the step already, and a second discount would hide slight changes
+            found.clarity[step] = 1
         distrust = (head.exposure * excess / _STRANGE) ** 4 + _TILT * excess + (excess / _UNSEEN) ** 4
         found.trust[step] = is_known * known / (1 + distrust)
         motion = _motion(inputs, values, rows[max(start + step - _LATELY, 0), DATA:], states)

@@ -10,6 +10,7 @@ from scd.models.dynamics.inputs import Inputs, Units, features_of
 from scd.models.dynamics.lesson import Lesson
 from scd.models.dynamics.neighbours import ErrorMap
 from scd.models.dynamics.network import Network
+from scd.models.dynamics.places import Places
 from scd.saving.snapshot import kept
 
 _WILD = 30  # scales
@@ -31,14 +32,21 @@ class Predictor(NamedTuple):
     network: Network
     head: Head
     errors: ErrorMap
+    places: Places
 
     @classmethod
-    def of(cls, found: Solution, lesson: Lesson, has_map: bool) -> "Predictor":
-        rows, bounds, mapped = lesson.steps.inputs[lesson.some], _WILD * found.scales, ErrorMap.empty()
-        if has_map:
+    def of(cls, found: Solution, lesson: Lesson, is_dense: bool) -> "Predictor":
+        rows, bounds, z = lesson.steps.inputs[lesson.some], _WILD * found.scales, found.errors / found.scales
+        mapped, places, states = ErrorMap.empty(), Places.none(), slice(lesson.steps.states)
+        if is_dense:
             mapped = ErrorMap.of(found.inputs.plain(rows), found.errors.clip(-bounds, bounds), lesson.some)
-        inputs = found.inputs.explaining(rows, (found.errors / found.scales).clip(-3, 3))
-        return cls(inputs, lesson.outputs, found.network, found.head, mapped)
+        else:
+            seen = np.column_stack([found.inputs.factors(rows), np.ones(len(rows), np.float32)])
+            slowness = found.inputs.units.spreads[states] / lesson.outputs.spreads[states]
+            slowness *= found.head.varies[states]  # one that seldom moves at all would make each episode a place
+            places = Places.of(seen, z, slowness.astype(np.float32), found.head.exposure)
+        inputs = found.inputs.explaining(rows, z.clip(-3, 3))
+        return cls(inputs, lesson.outputs, found.network, found.head, mapped, places)
 
     @property
     def is_polynomial(self) -> bool:

@@ -58,7 +58,7 @@ class TrackRecord(NamedTuple):
         """The more of an output the network has to explain, the more of what is left is its own error."""
         return self._replace(misfit=np.maximum(self.misfit, 0.5 / (1 + (_BENT / (bends + 1e-3)) ** 2)))
 
-    def after(self, errors: Singles, states: Singles, actions: Singles, design: Design, fading: float) -> "TrackRecord":
+    def after(self, errors: Singles, states: Singles, actions: Singles, fading: float) -> "TrackRecord":
         """With further steps, in order. `fading` is how much the outliers of earlier fits still tell."""
         share, sizes = np.float32(len(errors) / (len(errors) + _MEMORY)), deviation(errors)
         tame, some = (errors / np.maximum(sizes, 1)).clip(-3, 3), slice(-_MEMORY, None)
@@ -67,7 +67,7 @@ class TrackRecord(NamedTuple):
         power = np.maximum((tame * tame).mean(axis=0), _LEAST_POWER)
         misfit = (tame[some] * tame[some][distances.argmin(axis=1)]).mean(axis=0) / power
         persistence = (tame[1:] * tame[:-1]).mean(axis=0) / power
-        misfit, rebound = np.maximum(misfit, design.is_dense * persistence), -2 * persistence
+        misfit, rebound = np.maximum(misfit, persistence), -2 * persistence
         is_outlier = np.abs(errors) > np.multiply.outer([JOLT, GROSS], np.maximum(sizes, 1))[:, None]
         counts = np.add.reduceat(is_outlier, np.arange(0, len(errors), _BLOCK), axis=1, dtype=np.float32)
         kept_share = np.float32(fading * _OUTLIER_MEMORY / (_OUTLIER_MEMORY + len(errors)))
