@@ -13,6 +13,7 @@ import pytest
 from scd import Detector, InvalidInput, LimitExceeded
 from scd.jit.cache import cache_folder
 from scd.steps import Batch
+from scd_server import compilers
 from scd_server.errors import Abandoned, Busy
 from scd_server.process import ServerProcess
 from scd_server.streams import cache, shares
@@ -30,6 +31,15 @@ def share_of(capacity, body_bytes=2**22):
     share = Share(capacity)
     share.body_bytes = body_bytes
     return share
+
+
+def compilers_of(server):
+    """Libraries start brief children of their own, such as ldconfig."""
+    return [
+        process
+        for process in psutil.process_iter(["ppid", "cmdline"])
+        if process.info["ppid"] == server.process.pid and compilers.__name__ in (process.info["cmdline"] or [])
+    ]
 
 
 def test_slow_requests_let_a_large_one_pass_and_stop_when_their_senders_hang_up(own_server):
@@ -121,8 +131,8 @@ def test_a_form_that_is_compiling_holds_up_no_change_in_another(tmp_path):
         client_of(server) as http,
         begin_post(server, "/v1/streams/cold/steps", states=places, actions=[0] * 500, next_states=places[::-1]),
     ):
-        wait_until(psutil.Process(server.process.pid).children)
-        (compiler,) = psutil.Process(server.process.pid).children()
+        wait_until(lambda: compilers_of(server))
+        (compiler,) = compilers_of(server)
         compiler.suspend()
         try:
             assert post(http, "/v1/streams/s", 0, len(ACTIONS)).json()["events"] == events
