@@ -41,11 +41,15 @@ class Stream:
 
     @property
     def curve(self) -> Curve:
+        self.extend_curve()
+        return self._curve
+
+    def extend_curve(self) -> None:
+        """By the scores that only the log holds so far."""
         curve, log = self._curve, self.log
         if curve.steps < log.now:
             curve.skip_to(start := max(curve.steps, log.first))
             curve.extend(log.run(start, log.now)[:, SCORE])
-        return curve
 
     def take(self, batch: Batch) -> None:
         (flags, columns), log, judge, taken = self.encoder.encode(batch), self.log, self.judge, 0
@@ -74,7 +78,7 @@ class Stream:
         """As `Log.write`. Steps that it pushes out of the log are in the curve and a sample first."""
         if self.log.now == self.log.end:
             self.contexts.catch_up()
-            _ = self.curve
+            self.extend_curve()
             self.log.memory = self.model.memory
             self.log.make_room(len(flags) - start)
         return self.log.write(flags, columns, start)

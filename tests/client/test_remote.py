@@ -33,12 +33,6 @@ STREAMS = {
 
 
 @pytest.fixture
-def client(server_url):
-    with Client(server_url) as client:
-        yield client
-
-
-@pytest.fixture
 def name():
     return uuid.uuid4().hex
 

@@ -10,17 +10,11 @@ import httpx
 import pytest
 
 from scd import Detector, InvalidInput
-from scd_client import AsyncClient, Client
+from scd_client import AsyncClient
 from scd_client.remote import protocol
 from tests.client.streams import embedded, part, plant
 
 PLANT = plant()
-
-
-@pytest.fixture
-def client(server_url):
-    with Client(server_url) as client:
-        yield client
 
 
 def test_a_json_object_of_columns_gives_events_with_names_and_times(server_url):

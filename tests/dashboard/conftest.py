@@ -4,7 +4,6 @@ import uuid
 
 import pytest
 
-from scd_client import Client
 from tests.programs import require
 
 
@@ -30,12 +29,6 @@ def page(browser, request):
     page.close()
     assert faults == []
     assert len(sites) == 1
-
-
-@pytest.fixture
-def client(server_url):
-    with Client(server_url) as client:
-        yield client
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Hashable
+from math import sqrt
 from statistics import median
 from typing import Any
 
@@ -13,6 +14,14 @@ _LATEST, _FEWEST = 40, 8  # episodes
 _OVERLONG = 1.4  # times the length that a fifth of them pass
 _SHORT = 0.85  # times the shortest
 _CIRCLES = 3  # more repeats of one move than is usual. Fewer may be slips
+
+
+def episodes_between_tries(stay: float, cost: float, gain: float) -> float:
+    """For a shorter way that may reopen unseen. `cost` is a failed try's in steps, and `gain` each episode's.
+
+    In a stay of L episodes, a try every T costs L cost / T, and finding out late costs T gain / 2. This T costs least.
+    """
+    return sqrt(2 * stay * cost / gain)
 
 
 class Attempt:

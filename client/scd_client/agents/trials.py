@@ -4,14 +4,13 @@ When a world returns, the learner still runs the last one's policy, and mends it
 neither world's. A stored policy does not learn: it works in its own world, and fails again and again in another.
 """
 
-import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import Any
 
 from scd.verdicts import ContextInfo, Event, Report, Verdict
-from scd_client.agents.pace import Attempt, Pace
+from scd_client.agents.pace import Attempt, Pace, episodes_between_tries
 from scd_client.learners.base import Learner
 from scd_client.learners.tape import Transition
 
@@ -155,8 +154,7 @@ class Trials:
     def _shortcut(self, context: int, learners: Mapping[int, Learner]) -> int | None:
         """Now and then a context with a shorter route, which could return without getting in the learner's way.
 
-        In a stay of L episodes, a try every T costs L cost / T, and finding out late costs T gain / 2. The sum is least
-        at T = sqrt(2 L cost / gain). Until it is measured, a failed try is taken to cost half an episode.
+        Until it is measured, a failed try is taken to cost half an episode.
         """
         length, paces = self._paces[context].typical, self._paces
         shorter = [
@@ -172,7 +170,7 @@ class Trials:
         detours = self._detours[context, other]
         cost = max(fmean(detours) - length, _LEAST_COST * length) if detours else length / 2
         gain = paces[context].on_trial - paces[other].on_trial
-        return other if self._since_shortcut >= math.sqrt(2 * stay * cost / gain) else None
+        return other if self._since_shortcut >= episodes_between_tries(stay, cost, gain) else None
 
     def _helpers(self, context: int) -> list[int]:
         return [

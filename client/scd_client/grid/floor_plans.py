@@ -96,8 +96,7 @@ class FloorPlan:
         return self._with_door_elsewhere(self._doors_on_the_way(random)[0], random)
 
     def _doors_on_the_way(self, random: np.random.Generator) -> list[int]:
-        grid = self.grid
-        on_a_way = (grid.dynamics.distances + grid.distances_from_start == grid.distance) & ~grid.walls.ravel()
+        on_a_way = self.grid.on_a_shortest_way
         return [
             index for index in random.permutation(len(self.doors)).tolist() if on_a_way[self.partitions[index]].any()
         ]

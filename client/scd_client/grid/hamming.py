@@ -33,8 +33,7 @@ def _with_one_route(walls: NDArray[np.bool_], route: NDArray[np.int64], random: 
     grid = GridMap(walls.copy(), 0, (int(route[-1]),))
     grid.walls.flat[route] = False
     while True:
-        on_a_way = (grid.dynamics.distances + grid.distances_from_start == ROUTE_STEPS) & ~grid.walls.ravel()
-        others, walls = np.setdiff1d(np.flatnonzero(on_a_way), route), grid.walls.copy()
+        others, walls = np.setdiff1d(np.flatnonzero(grid.on_a_shortest_way), route), grid.walls.copy()
         if not len(others):
             # A change may fall within an episode, and must not shut the agent in. It can always step out of a wall.
             return replace(grid, walls=walls | np.isinf(grid.dynamics.distances).reshape(walls.shape))

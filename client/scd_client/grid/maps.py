@@ -95,6 +95,11 @@ class GridMap:
     def distances_from_start(self) -> Floats:
         return replace(self, goals=(self.start,)).dynamics.distances
 
+    @property
+    def on_a_shortest_way(self) -> NDArray[np.bool_]:
+        """By cell."""
+        return np.asarray((self.dynamics.distances + self.distances_from_start == self.distance) & ~self.walls.ravel())
+
     def differences(self, other: "GridMap") -> Region:
         """The moves, from cells that are free in both maps, that turn out otherwise in `other`."""
         here, there = self.dynamics, other.dynamics

@@ -73,7 +73,7 @@ def _teach_batches(stream: Stream, events: Sequence[Event], batches: Iterable[Ba
             if span.context in contexts.stored:
                 _teach(stream, span.context, flags, columns, log.now - first, stop - first)
             else:
-                _ = stream.curve
+                stream.extend_curve()
                 contexts.skip_to(stop)
 
 

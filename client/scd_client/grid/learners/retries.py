@@ -1,10 +1,11 @@
 """When to try a closed shortcut again. A door that opens off an agent's route shows in no other way."""
 
 from collections.abc import Callable
-from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
+
+from scd_client.agents.pace import episodes_between_tries
 
 _SETTLING_EPISODES = 3
 """Surprises that are no further apart belong to one change."""
@@ -22,8 +23,7 @@ class Shortcut(NamedTuple):
 class Retries:
     """Paces the tries by how long the world has stayed the same. All copies of a learner share one.
 
-    In a stay of L episodes, a try every T costs L cost / T, and finding out late costs T gain / 2. The sum is least
-    at T = sqrt(2 L cost / gain). No change is awaited within half of the shortest stay so far.
+    No change is awaited within half of the shortest stay so far.
     """
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class Retries:
         if (shortcut := find()) is None:
             self._next_look = self._episode + round(stays.mean() / 2)
             return None
-        interval = sqrt(2 * stays.mean() * shortcut.cost / shortcut.gain)
+        interval = episodes_between_tries(stays.mean(), shortcut.cost, shortcut.gain)
         self._next_look = round(max(self._tried_at + interval, self._changes[-1] + stays.min() / 2))
         if self._next_look > self._episode:
             return None

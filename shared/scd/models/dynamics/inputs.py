@@ -147,3 +147,7 @@ class Inputs(NamedTuple):
         for mark, box in zip(inside.T, self.boxes, strict=False):
             mark[:] = within([box], values)
         return np.hstack([self.plain(values), chosen, inside])
+
+    def features(self, values: Floats) -> Floats:
+        """All that a fit sees, with a row for each step."""
+        return features_of(self.factors(values), self.terms).T

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scd.arrays import Singles, single
+from scd.arrays import Singles, single, unsigned
 from scd.jit import direct, inlined, lean
 from scd.saving.snapshot import kept
 
@@ -53,9 +53,9 @@ def activated(value: float) -> float:
 @lean
 def _activate(sums: Singles, bias: Singles, values: Singles, slopes: Singles) -> None:
     """Into the last columns of `values`."""
-    first = np.uint64(values.shape[1] - sums.shape[1])
+    first = unsigned(values.shape[1] - sums.shape[1])
     for row in range(len(sums)):
-        for unit in range(np.uint64(sums.shape[1])):
+        for unit in range(unsigned(sums.shape[1])):
             total = sums[row, unit] + bias[0, unit]
             values[row, first + unit] = activated(total)
             slopes[row, unit] = single(0.5) + single(0.5) * total / np.sqrt(total * total + single(1))
@@ -85,7 +85,7 @@ def _loss_slopes(predicted: Singles, per_scale: Singles, targets: Singles) -> No
     A mean's slope is weighed by the root of its scale (Seitzer and others, 2022), or the outputs and places that are
     known best already would have the network to themselves.
     """
-    outputs = np.uint64(predicted.shape[1] // 2)
+    outputs = unsigned(predicted.shape[1] // 2)
     for row in range(len(predicted)):
         for output in range(outputs):
             z = (targets[row, output] - predicted[row, output]) * per_scale[row, output]

@@ -6,7 +6,7 @@ import numpy as np
 
 from scd.arrays import Floats, Singles
 from scd.models.dynamics.head import Head
-from scd.models.dynamics.inputs import Inputs, Units, features_of
+from scd.models.dynamics.inputs import Inputs, Units
 from scd.models.dynamics.lesson import Lesson
 from scd.models.dynamics.neighbours import ErrorMap
 from scd.models.dynamics.network import Network
@@ -36,12 +36,13 @@ class Predictor(NamedTuple):
 
     @classmethod
     def of(cls, found: Solution, lesson: Lesson, is_dense: bool) -> "Predictor":
-        rows, bounds, z = lesson.steps.inputs[lesson.some], _WILD * found.scales, found.errors / found.scales
+        rows, z = lesson.steps.inputs[lesson.some], found.errors / found.scales
         mapped, places, states = ErrorMap.empty(), Places.none(), slice(lesson.steps.states)
         if is_dense:
+            bounds = _WILD * found.scales
             mapped = ErrorMap.of(found.inputs.plain(rows), found.errors.clip(-bounds, bounds), lesson.some)
         else:
-            seen = np.column_stack([found.inputs.factors(rows), np.ones(len(rows), np.float32)])
+            seen = found.inputs.features(rows).astype(np.float32, order="C")
             slowness = found.inputs.units.spreads[states] / lesson.outputs.spreads[states]
             slowness *= found.head.varies[states]  # one that seldom moves at all would make each episode a place
             places = Places.of(seen, z, slowness.astype(np.float32), found.head.exposure)
@@ -54,5 +55,5 @@ class Predictor(NamedTuple):
 
     def polynomial_at(self, values: Floats) -> Floats:
         """The outputs' means for these states and actions, in the stream's own units."""
-        means = features_of(self.inputs.factors(values), self.inputs.terms).T @ self.network.head
+        means = self.inputs.features(values) @ self.network.head
         return np.asarray(means[:, : self.network.outputs] * self.outputs.spreads + self.outputs.centres)

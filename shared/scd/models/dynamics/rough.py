@@ -6,7 +6,7 @@ import numpy as np
 
 from scd.models.dynamics.design import HIDDEN, Design
 from scd.models.dynamics.head import solved
-from scd.models.dynamics.inputs import USUAL_REACH, features_of, table_of
+from scd.models.dynamics.inputs import USUAL_REACH, table_of
 from scd.models.dynamics.lesson import Lesson
 from scd.models.dynamics.network import MINIBATCH, trained, untrained
 from scd.models.dynamics.predictor import Predictor, Solution
@@ -29,7 +29,7 @@ def by_network(
     (count, width), targets, some = lesson.steps.inputs.shape, lesson.targets, lesson.some
     pairs = table_of(combinations_with_replacement(range(width * design.is_dense), 2))
     inputs = lesson.inputs._replace(reach=USUAL_REACH, boxes=lesson.inputs.boxes[:0], terms=pairs)
-    seen = features_of(inputs.factors(lesson.steps.inputs), pairs).T.astype(np.float32, order="C")
+    seen = inputs.features(lesson.steps.inputs).astype(np.float32, order="C")
     if earlier:
         network = earlier.network
     else:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.arrays import Floats
+from scd.arrays import Floats, unsigned
 from scd.jit import direct, lean
 from scd.models.dynamics.robust import quantile, spread
 
@@ -43,7 +43,7 @@ def _sweep(table: Floats, pivot: int, sign: float) -> None:
     for row in range(len(table)):
         if row != pivot:
             share, mine = table[row, pivot] * per_pivot, table[row]
-            for column in range(np.uint64(len(table))):
+            for column in range(unsigned(len(table))):
                 mine[column] -= share * theirs[column]
             mine[pivot] = sign * share
     for column in range(len(table)):

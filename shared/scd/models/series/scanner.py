@@ -107,7 +107,7 @@ def _has_shapes(values: Floats) -> bool:
     for lag in range(1, 5):
         product = 0.0
         for step in range(lag, len(values)):
-            product += (values[np.uint64(step)] - mean) * (values[np.uint64(step - lag)] - mean)
+            product += (values[unsigned(step)] - mean) * (values[unsigned(step - lag)] - mean)
         dependence += len(values) * (product / power) ** 2
     return dependence > _DEPENDENCE or size < _NO_PULSES * math.sqrt(power * len(values))
 

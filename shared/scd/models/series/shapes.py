@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scd.arrays import Floats, Singles, clipped
+from scd.arrays import Floats, Singles, clipped, unsigned
 from scd.jit import inlined, lean
 from scd.saving.snapshot import kept
 
@@ -89,9 +89,9 @@ def link(graph: Graph, channel: int, values: Floats, node: int, scratch: Floats)
         for t in range(others * NODE):
             matches[t] = np.int32(totals[t] * scales[t] * weight)
         for other in range(others):
-            best = matches[np.uint64(other * NODE)]
+            best = matches[unsigned(other * NODE)]
             for t in range(NODE):
-                best = max(best, matches[np.uint64(other * NODE + t)])
+                best = max(best, matches[unsigned(other * NODE + t)])
             match = best + _jitter(node, other)
             if match > likeness[NEIGHBOURS - 1, node]:
                 _offer(likeness, neighbours, node, other, match)
@@ -209,11 +209,11 @@ def thinnest_cut(graph: Graph, channel: int, nodes: int, first: int, last: int, 
             for rank in range(NEIGHBOURS):
                 other = neighbours[rank, node]
                 if other >= back:
-                    opened[np.uint64(min(node, other) - back + 1)] += 1.0
-                    opened[np.uint64(max(node, other) - back + 1)] -= 1.0
-                    lengths[np.uint64(abs(node - other))] += 1.0
-                    ends[np.uint64(node - back)] += 1.0
-                    ends[np.uint64(other - back)] += 1.0
+                    opened[unsigned(min(node, other) - back + 1)] += 1.0
+                    opened[unsigned(max(node, other) - back + 1)] -= 1.0
+                    lengths[unsigned(abs(node - other))] += 1.0
+                    ends[unsigned(node - back)] += 1.0
+                    ends[unsigned(other - back)] += 1.0
                     arcs += 1
     # An arc of length d has nodes - d places, of which min(d, nodes - d, c, nodes - c) cross cut c.
     slope = 0.0

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from scd.arrays import Floats, Integers, Records, Singles, signed
+from scd.arrays import Floats, Integers, Records, Singles, signed, unsigned
 from scd.evidence.log import DATA, FLAGS, SCORE, STEP
 from scd.evidence.memory import remember
 from scd.evidence.sums import ends_period, take_one
@@ -85,7 +85,7 @@ def _deviations(track: Any, powers: Floats, cells: Records, code: int) -> float:
     order, base = track.order, BASES[track.order]
     key = code + (order > 0) * base * (track.last + (order > 1) * base * track.before_last)
     track.before_last, track.last = track.last, code
-    excess = _distance_after(track, powers, cells[np.uint64(key) % np.uint64(CELLS)]) - track.mean
+    excess = _distance_after(track, powers, cells[unsigned(key) % unsigned(CELLS)]) - track.mean
     weight = max(_FORGETTING / (track.clock + _FORGETTING), 1e-4)
     youth = 1 + 2 * weight / (1 - powers[1, 0])  # a spread from few memories' worth of steps is rough
     spread = max(math.sqrt(track.variance), LEAST_SPREAD) * youth
