@@ -3,13 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from scd.verdicts import FeedEvent
+
 if TYPE_CHECKING:
     from scd_client.agents.memory import ContextMemory
     from scd_client.learners.base import Learner
     from scd_client.remote.asynchronous import AsyncClient, AsyncRemoteDetector
     from scd_client.remote.blocking import Client, RemoteDetector
     from scd_client.remote.connection import ServerError, Unavailable
-    from scd_client.remote.feed import FeedEvent, FeedPage
+    from scd_client.remote.feed import FeedPage
     from scd_client.remote.protocol import StreamInfo
 
 __all__ = [
@@ -31,7 +33,6 @@ _HOMES = {
     "AsyncRemoteDetector": "remote.asynchronous",
     "Client": "remote.blocking",
     "ContextMemory": "agents.memory",
-    "FeedEvent": "remote.feed",
     "FeedPage": "remote.feed",
     "Learner": "learners.base",
     "RemoteDetector": "remote.blocking",

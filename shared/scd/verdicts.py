@@ -90,6 +90,15 @@ class Event:
         return cls(**known)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FeedEvent(Event):
+    """An event with its stream. A reader that has dealt with it can go on `after` its `position`."""
+
+    stream: str
+    stream_id: int
+    position: int
+
+
 @dataclass(slots=True)
 class Report:
     """The answer to a batch. It is true when the batch gave events.

@@ -8,11 +8,11 @@ from typing import Any, Self
 import httpx
 
 from scd.steps import Batch
-from scd.verdicts import ContextInfo, Event, Report, ScoreCurve
+from scd.verdicts import ContextInfo, Event, FeedEvent, Report, ScoreCurve
 from scd_client.remote import protocol
 from scd_client.remote.base import BaseClient, BaseRemoteDetector
 from scd_client.remote.connection import Operation, Result
-from scd_client.remote.feed import FOLLOW_WAIT_SECONDS, FeedEvent, FeedPage, Position, read_feed
+from scd_client.remote.feed import FOLLOW_WAIT_SECONDS, FeedPage, Position, read_feed
 from scd_client.remote.per_process import PerProcess
 
 

@@ -4,21 +4,12 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 from urllib.parse import urlencode
 
-from scd.verdicts import Event
+from scd.verdicts import FeedEvent
 from scd_client.remote.connection import Connection, Operation
 
 Position: TypeAlias = int | Literal["now"]
 
 FOLLOW_WAIT_SECONDS = 25
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class FeedEvent(Event):
-    """An event with its stream. A reader that has dealt with it can go on `after` its `position`."""
-
-    stream: str
-    stream_id: int
-    position: int
 
 
 @dataclass(frozen=True, slots=True)

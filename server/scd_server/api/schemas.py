@@ -4,7 +4,7 @@ What a column's entries and a setting may be is left to `scd`, so that HTTP and 
 """
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -25,6 +25,7 @@ from scd.settings import FALSE_ALARM_RANGE, Kind, Method
 from scd.steps import Batch
 from scd.steps.columns import describe
 from scd.steps.layout import Layout
+from scd.verdicts import FeedEvent
 from scd_server.limits import (
     MAX_BATCH_STEPS,
     MAX_BODY_VALUES,
@@ -230,15 +231,6 @@ class StreamPage(BaseModel):
 class EventPage(BaseModel):
     events: list[Event]
     next: int | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class FeedEvent(Event):
-    """An event with its stream. `position` orders the events of all streams, and serves as `after`."""
-
-    stream: str
-    stream_id: int
-    position: int
 
 
 class FeedPage(BaseModel):
