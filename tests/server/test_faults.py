@@ -61,7 +61,9 @@ def test_a_full_disk_or_a_lost_file_is_a_503_and_the_stream_carries_on(own_serve
         error_of(http.post(f"{PATH}/steps", json={"actions": [9] * 200}), 503, "unavailable")
         error_of(post(http, "/v1/streams/new", 0, 10), 503, "unavailable")
         assert [stream["steps"] for stream in http.get("/v1/streams").json()["streams"]] == [500]
+        error_of(http.get("/readyz"), 503, "unavailable")
         resource.prlimit(pid, resource.RLIMIT_FSIZE, room)
+        http.get("/readyz").raise_for_status()
 
         post(http, PATH, 500, 700).raise_for_status()
         moved = file.rename(file.with_suffix(".moved"))

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
-from sqlalchemy import Connection, false, update
+from sqlalchemy import Connection, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from scd.errors import InvalidInput, ScdError
 from scd_server.errors import Unavailable
 from scd_server.store.backends import backend_for
-from scd_server.store.schema import streams
+from scd_server.store.schema import feed
 
 _UNTRANSLATABLE, _READ_ONLY = "22P05", "25006"  # PostgreSQL's error codes
 
@@ -73,8 +73,10 @@ class Database:
                 raise self._explained(error) from None
 
     def check_writable(self) -> None:
+        """Only a commit that has changed a row meets a full disk."""
         with self.write() as connection:
-            connection.execute(update(streams).where(false()).values(steps=streams.c.steps))
+            for change in (1, -1):
+                connection.execute(update(feed).values(last=feed.c.last + change))
 
     def _begin(self) -> Connection:
         if self._writer is not None:
