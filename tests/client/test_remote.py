@@ -251,6 +251,43 @@ def test_forked_children_get_their_own_replies_and_each_ones_steps_count(client,
     assert shared.update(**step).steps == 4
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_that_is_forked_during_a_call_does_not_wait_for_it(client, name, monkeypatch):
+    shared, step, send = client.stream(name), {"state": 0, "action": 0, "next_state": 1}, client._http.get().send
+    child = multiprocessing.get_context("fork").Process(target=shared.update, kwargs=step, daemon=True)
+
+    def fork_and_send(request):
+        monkeypatch.undo()
+        child.start()
+        child.join(20)
+        return send(request)
+
+    monkeypatch.setattr(client._http.get(), "send", fork_and_send)
+
+    assert shared.update(**step).steps == 2
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+def test_an_interrupted_detect_leaves_no_stream(client, name, small_pieces, monkeypatch, kind):
+    interruption, perform = KeyboardInterrupt if kind is Client else asyncio.CancelledError, kind._perform
+
+    def interrupted(self, task):
+        if task.method == "POST":
+            raise interruption
+        return perform(self, task)
+
+    async def detect():
+        async with AsyncClient(client.url) as other:
+            await other.detect(actions=cycles())
+
+    monkeypatch.setattr(protocol, "scratch_name", lambda: name)
+    monkeypatch.setattr(kind, "_perform", interrupted)
+    with pytest.raises(interruption):
+        client.detect(actions=cycles()) if kind is Client else asyncio.run(detect())
+
+    assert name not in [stream.name for stream in client.streams()]
+
+
 def test_a_stream_can_be_pickled_for_a_process_that_is_spawned(client, name):
     original, step = client.stream(name), {"state": 0, "action": 0, "next_state": 1}
     copy = pickle.loads(pickle.dumps(original))

@@ -1,7 +1,7 @@
 """The client for asyncio."""
 
 import asyncio
-from collections.abc import AsyncIterator, Generator
+from collections.abc import AsyncIterator, Callable, Generator
 from functools import partial
 from typing import Any, Self
 
@@ -64,14 +64,18 @@ class AsyncClient(BaseClient):
         self._http = PerProcess(partial(self._connection.open, httpx.AsyncClient))
 
     async def _run(self, operation: Operation[Result]) -> Result:
-        outcome = None
+        resume: Callable[[Any], httpx.Request | float] = operation.send
+        outcome: object = None
         while True:
             try:
-                task = operation.send(outcome)
+                task = resume(outcome)
             except StopIteration as finished:
                 result: Result = finished.value
                 return result
-            outcome = await self._perform(task)
+            try:
+                resume, outcome = operation.send, await self._perform(task)
+            except asyncio.CancelledError as interruption:  # the operation may have to clean up
+                resume, outcome = operation.throw, interruption
 
     async def _perform(self, task: httpx.Request | float) -> httpx.Response | httpx.RequestError | None:
         if not isinstance(task, httpx.Request):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Protocol, Self
@@ -82,14 +82,18 @@ class Client(BaseClient):
         self._queues: PerProcess[WeakSet[Queue]] = PerProcess(WeakSet)
 
     def _run(self, operation: Operation[Result]) -> Result:
-        outcome = None
+        resume: Callable[[Any], httpx.Request | float] = operation.send
+        outcome: object = None
         while True:
             try:
-                task = operation.send(outcome)
+                task = resume(outcome)
             except StopIteration as finished:
                 result: Result = finished.value
                 return result
-            outcome = self._perform(task)
+            try:
+                resume, outcome = operation.send, self._perform(task)
+            except KeyboardInterrupt as interruption:  # the operation may have to clean up
+                resume, outcome = operation.throw, interruption
 
     def _perform(self, task: httpx.Request | float) -> httpx.Response | httpx.RequestError | None:
         if not isinstance(task, httpx.Request):

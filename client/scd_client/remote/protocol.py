@@ -1,6 +1,7 @@
 """What each client method asks of the server, and what it makes of the replies."""
 
 import secrets
+from asyncio import CancelledError
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
@@ -59,7 +60,7 @@ def detect(connection: Connection, arguments: Mapping[str, Any]) -> Operation[Re
     stream = Stream(connection, scratch_name(), given)
     try:
         report = yield from stream.feed(batch)
-    except ScdError as error:
+    except (ScdError, KeyboardInterrupt, CancelledError) as error:
         if not isinstance(error, Unavailable):
             with suppress(ScdError):
                 yield from delete_stream(connection, stream.name)
