@@ -1,11 +1,16 @@
 """No request, stream or compilation takes the server from the others."""
 
+import asyncio
 import os
 import select
+import socket
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
+import httpx
 import numpy as np
 import psutil
 import pytest
@@ -14,12 +19,24 @@ from scd import Detector, InvalidInput, LimitExceeded
 from scd.jit.cache import cache_folder
 from scd.steps import Batch
 from scd_server import compilers
+from scd_server.api.app import create_app
 from scd_server.errors import Abandoned, Busy
+from scd_server.limits import MAX_BODY_BYTES
 from scd_server.process import ServerProcess
 from scd_server.streams import cache, shares
 from scd_server.streams.feeding import feed
 from scd_server.streams.shares import Capacity, Share
-from tests.server.support import ACTIONS, Replica, begin_post, client_of, counted, embedded_events, post, wait_until
+from tests.server.support import (
+    ACTIONS,
+    JSON,
+    Replica,
+    begin_post,
+    client_of,
+    counted,
+    embedded_events,
+    post,
+    wait_until,
+)
 
 
 def one_off_states(start, stop):
@@ -56,6 +73,46 @@ def test_slow_requests_let_a_large_one_pass_and_stop_when_their_senders_hang_up(
             assert large.json()["steps"] == 1110
             assert select.select(sockets, [], [], 0)[0] == [], "the slow ones should still be at work"
         wait_until(lambda: 'count{route="detect",status="499"} 4' in http.get("/metrics").text)
+
+
+def test_once_bodies_fill_their_memory_a_large_one_waits_and_a_smaller_one_passes(own_server):
+    head = "POST /v1/detect HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: "
+    body = b'{"actions": [1]}'.ljust(MAX_BODY_BYTES)
+    with client_of(own_server, headers=JSON) as http, ThreadPoolExecutor(1) as pool:
+        with ExitStack() as senders:
+            for _ in range(4):
+                sender = senders.enter_context(socket.create_connection(("127.0.0.1", own_server.port), timeout=120))
+                sender.sendall(f"{head}{len(body)}\r\n\r\n".encode() + body[:-1])
+            large = pool.submit(http.post, "/v1/detect", content=body)
+
+            assert http.post("/v1/detect", content=body[: 2**21]).is_success
+            assert not wait([large], timeout=2).done
+        assert large.result().is_success
+
+
+def test_a_small_body_of_many_gaps_is_fed_in_slices():
+    rows = [{str(name): 0.5 for name in range(256)}, *[{}] * 1_000]
+    detector, share = Detector(), share_of(Capacity(2**28), body_bytes=2**13)
+    share.has_hung_up = lambda: detector.steps > 0
+
+    with pytest.raises(Abandoned):
+        feed(detector, Batch.parse({"states": rows}), share)
+
+
+@pytest.mark.parametrize("route", ["/v1/detect", "/v1/streams/s/steps"])
+def test_not_even_a_small_body_is_parsed_on_the_event_loop(tmp_path, monkeypatch, route):
+    threads, parse = [], Batch.parse
+    monkeypatch.setattr(Batch, "parse", lambda columns: threads.append(threading.current_thread()) or parse(columns))
+
+    async def send(app):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as http:
+            return await http.post(route, json={"actions": [1]})
+
+    with Replica(str(tmp_path / "scd.db")) as replica:
+        assert asyncio.run(send(create_app(replica.database, None, 2**28, lambda: False))).is_success
+
+    assert threads
+    assert threading.current_thread() not in threads
 
 
 def test_a_batch_in_slices_gives_the_report_of_the_whole():

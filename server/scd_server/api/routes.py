@@ -11,7 +11,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 
-from scd import InvalidInput, Report, ScoreCurve, Settings
+from scd import InvalidInput, Report, ScoreCurve
 from scd.detector import Detector
 from scd_server.api import bodies, schemas
 from scd_server.store.feed import FeedRow
@@ -140,8 +140,7 @@ def stream_routes(service: StreamService, is_stopping: Callable[[], bool]) -> AP
         """Report on a whole sequence. Nothing is stored."""
         with service.share() as share:
             parse = await bodies.read(request, share, schemas.Sequence, lambda body: (body.batch(), body.settings()))
-            batch, given = parse()
-            return _json(await service.detect(batch, Settings(**given), share))
+            return _json(await service.detect(parse, share))
 
     return router
 

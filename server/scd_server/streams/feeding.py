@@ -17,14 +17,18 @@ _SLICE_SECONDS = 0.02
 
 def feed(detector: Detector, batch: Batch, share: Share) -> Report:
     """As `detector.feed`, save that a failure may leave part of the batch taken."""
-    if share.body_bytes <= WHOLE_BYTES or not len(batch):
+    if not len(batch):
         return detector.feed(batch)
     layout = detector.layout or Layout.of(batch, detector.settings.kind)
-    check_cells(len(batch), layout.state_width if layout.is_series else 1)
+    channels = layout.state_width if layout.is_series else 1
+    nbytes = max(share.body_bytes, len(batch) * channels)  # a body need not spell out its gaps
+    if nbytes <= WHOLE_BYTES:
+        return detector.feed(batch)
+    check_cells(len(batch), channels)
     layout.conform(batch)  # refuses before any work
     # Tables grow by doubling, which a single step may set off.
     doubled, began = 2 * detector.nbytes, perf_counter()
-    start, size, events = 0, max(1, len(batch) * WHOLE_BYTES // share.body_bytes), []
+    start, size, events = 0, max(1, len(batch) * WHOLE_BYTES // nbytes), []
     while start < len(batch):
         share.grow(max(0, detector.nbytes - doubled))
         with share.capacity.turn() if perf_counter() - began > _SLICE_SECONDS else nullcontext():

@@ -51,9 +51,12 @@ class StreamService:
         async with self._cache.borrow(name) as stream:
             return await Appending(self._store, self._appender, stream, parse, share).run(self._group)
 
-    async def detect(self, batch: Batch, settings: Settings, share: Share) -> Report:
-        detector = Detector.from_settings(settings)
-        return await anyio.to_thread.run_sync(feed, detector, batch, share, limiter=self._detect_threads)
+    async def detect(self, parse: Callable[[], tuple[Batch, dict[str, Any]]], share: Share) -> Report:
+        def judge() -> Report:
+            batch, given = parse()
+            return feed(Detector.from_settings(Settings(**given)), batch, share)
+
+        return await anyio.to_thread.run_sync(judge, limiter=self._detect_threads)
 
     async def inspect(self, name: str, read: Callable[[Detector], Result], stream_id: int | None = None) -> Result:
         """Read from a stream's detector, once it has all the stored steps."""
