@@ -1,5 +1,7 @@
 """The Gymnasium wrappers."""
 
+import multiprocessing
+import pickle
 import subprocess
 import sys
 import time
@@ -105,6 +107,37 @@ def test_closing_the_client_first_loses_no_step(server_url, remote, check_every)
         play(env, 301)
     assert remote.report().steps == 301
     env.close()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("check_every", [None, 1000])
+def test_a_forked_wrapper_sends_its_own_steps_and_not_its_parents(client, remote, monkeypatch, check_every):
+    monkeypatch.setattr(feed, "SEND_EVERY", 60)
+    env = DetectChanges(Ring(), remote, check_every=check_every)
+    play(env, 10)
+
+    def work():
+        play(env, 5)
+        client.close()
+
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    child.start()
+    child.join(30)
+    env.close()
+
+    assert (child.exitcode, remote.report().steps) == (0, 15)
+
+
+@pytest.mark.parametrize("check_every", [None, 1000])
+def test_a_pickled_wrapper_leaves_the_queued_steps_to_the_original(remote, check_every):
+    env = DetectChanges(Ring(), remote, check_every=check_every)
+    play(env, 10)
+
+    with pickle.loads(pickle.dumps(env)) as copy:
+        play(copy, 5)
+    env.close()
+
+    assert remote.report().steps == 15
 
 
 def test_a_failure_that_no_call_raised_is_told_at_exit(server_url, remote):

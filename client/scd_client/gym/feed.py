@@ -3,10 +3,12 @@
 import atexit
 import logging
 import math
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -41,9 +43,7 @@ def open_feed(detector: "AnyDetector | None", check_every: int | None, join: Joi
     if check_every is not None and not (isinstance(check_every, int | np.integer) and check_every > 0):
         raise InvalidInput(f"must be a whole number above 0, not {check_every!r}", "check_every")
     if isinstance(detector, RemoteDetector):
-        feed = Feed(detector, check_every, join) if check_every else BackgroundFeed(detector, 1, join)
-        detector.queues.add(feed)
-        return feed
+        return RemoteFeed(detector, check_every, join) if check_every else BackgroundFeed(detector, 1, join)
     if not (detector is None or hasattr(detector, "update_many")):
         raise InvalidInput(f"must be a Detector or Client(url).stream(name), not {describe(detector)}", "detector")
     return Feed(scd.Detector() if detector is None else detector, check_every or 1, join)
@@ -124,11 +124,29 @@ class Feed:
             self._outgoing = {name: [*column[:index], *column[index + 1 :]] for name, column in self._outgoing.items()}
 
 
-class BackgroundFeed(Feed):
+class RemoteFeed(Feed):
+    """Its copy, by a fork or by pickle, writes to the same stream, so it leaves the queued steps to the original."""
+
+    detector: RemoteDetector
+
+    def __init__(self, detector: RemoteDetector, check_every: int, join: Join) -> None:
+        super().__init__(detector, check_every, join)
+        self.start_empty()
+        _remote_feeds.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.detector, self.check_every, self._join)
+
+    def start_empty(self) -> None:
+        self._queue, self._outgoing = [], {}
+        self.detector.queues.add(self)
+
+
+class BackgroundFeed(RemoteFeed):
     """Sends from a thread that lives only while there is work, and that Python waits for at exit."""
 
-    def __init__(self, detector: "AnyDetector", check_every: int, join: Join) -> None:
-        super().__init__(detector, check_every, join)
+    def start_empty(self) -> None:
+        super().start_empty()
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._failure: Exception | None = None
@@ -197,3 +215,13 @@ class BackgroundFeed(Feed):
 
     def _log_failure(self) -> None:
         logging.getLogger("scd").error("scd: the last steps were not sent: %s", self._failure)
+
+
+def _empty_after_fork() -> None:
+    for feed in _remote_feeds:
+        feed.start_empty()
+
+
+_remote_feeds: WeakSet[RemoteFeed] = WeakSet()
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_empty_after_fork)
