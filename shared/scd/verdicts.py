@@ -90,6 +90,10 @@ class Event:
         return cls(**known)
 
 
+TEMPORARY = "scd-temporary-"
+"""Begins the name of a stream that holds one long question, and whose events stay out of the feed."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FeedEvent(Event):
     """An event with its stream. A reader that has dealt with it can go on `after` its `position`."""

@@ -288,6 +288,20 @@ def test_an_interrupted_detect_leaves_no_stream(client, name, small_pieces, monk
     assert name not in [stream.name for stream in client.streams()]
 
 
+def test_followers_hear_nothing_of_a_long_detect(own_server, small_pieces, monkeypatch):
+    heard, delete = [], protocol.delete_stream
+
+    def listen_and_delete(connection, name):
+        heard.append(client.events().events)
+        return delete(connection, name)
+
+    monkeypatch.setattr(protocol, "delete_stream", listen_and_delete)
+    with Client(own_server.url) as client:
+        assert client.detect(actions=cycles()).events
+
+    assert heard == [[]]
+
+
 def test_a_stream_can_be_pickled_for_a_process_that_is_spawned(client, name):
     original, step = client.stream(name), {"state": 0, "action": 0, "next_state": 1}
     copy = pickle.loads(pickle.dumps(original))

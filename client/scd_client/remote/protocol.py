@@ -16,7 +16,7 @@ from scd.settings import Settings
 from scd.steps import Batch
 from scd.steps.codec import digest, encode_batch
 from scd.steps.layout import Layout
-from scd.verdicts import ContextInfo, Event, Report, ScoreCurve, Successor, Verdict
+from scd.verdicts import TEMPORARY, ContextInfo, Event, Report, ScoreCurve, Successor, Verdict
 from scd_client.remote.bodies import encode, split
 from scd_client.remote.connection import Connection, Operation, ServerError, Unavailable
 from scd_client.remote.per_process import PerProcess
@@ -70,7 +70,7 @@ def detect(connection: Connection, arguments: Mapping[str, Any]) -> Operation[Re
 
 
 def scratch_name() -> str:
-    return f"detect-{secrets.token_hex(6)}"
+    return TEMPORARY + secrets.token_hex(6)
 
 
 class Stream:
