@@ -38,6 +38,8 @@ from tests.server.support import (
     wait_until,
 )
 
+SPARSE_ROWS = [{str(name): 0.5 for name in range(256)}, *[{}] * 7_000]
+
 
 def one_off_states(start, stop):
     states = np.arange(start, stop)
@@ -90,13 +92,21 @@ def test_once_bodies_fill_their_memory_a_large_one_waits_and_a_smaller_one_passe
         assert large.result().is_success
 
 
-def test_a_small_body_of_many_gaps_is_fed_in_slices():
-    rows = [{str(name): 0.5 for name in range(256)}, *[{}] * 1_000]
-    detector, share = Detector(), share_of(Capacity(2**28), body_bytes=2**13)
-    share.has_hung_up = lambda: detector.steps > 0
+def test_a_small_body_of_many_gaps_stops_when_its_sender_hangs_up(own_server):
+    with client_of(own_server) as http:
+        begin_post(own_server, "/v1/detect", states=SPARSE_ROWS).close()
 
-    with pytest.raises(Abandoned):
-        feed(detector, Batch.parse({"states": rows}), share)
+        wait_until(lambda: 'count{route="detect",status="499"} 1' in http.get("/metrics").text)
+
+
+def test_gaps_take_their_share_of_the_memory_for_bodies():
+    capacity = Capacity(2**28)
+    capacity.bodies.nbytes = 2**24
+    with share_of(capacity, 2**15) as first, share_of(capacity, 2**15) as second:
+        first.fill_table(len(SPARSE_ROWS), 256)
+
+        with pytest.raises(Busy):
+            feed(Detector(), Batch.parse({"states": SPARSE_ROWS}), second)
 
 
 @pytest.mark.parametrize("route", ["/v1/detect", "/v1/streams/s/steps"])

@@ -6,6 +6,7 @@ FastAPI would parse a body of any size on the event loop, and so hold up every o
 import asyncio
 import json
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -20,8 +21,7 @@ from scd_server import limits
 from scd_server.api.errors import first_fault
 from scd_server.api.schemas import Body
 from scd_server.errors import Abandoned
-from scd_server.streams.feeding import WHOLE_BYTES
-from scd_server.streams.shares import Share
+from scd_server.streams.shares import WHOLE_BYTES, Share
 
 Model = TypeVar("Model", bound=Body)
 Result = TypeVar("Result")
@@ -48,17 +48,36 @@ async def read(
     """
     body = await _receive(request, share) or default
     share.body_bytes = len(body)
+    share.has_hung_up = _Sender(request).has_hung_up
 
     def parse() -> Result:
         share.check_wanted()
-        return compact(_checked(body, model))
+        checked = _checked(body, model)
+        share.fill_table(*checked.table_shape())
+        return compact(checked)
 
     if len(body) <= WHOLE_BYTES:
         return parse
-    share.has_hung_up = asyncio.ensure_future(request.receive()).done  # nothing else can follow the body
+    share.check_wanted()  # starts the watch before the wait for a turn
     limiter = _parsing_medium if len(body) <= _LARGE_BYTES else _parsing_large
     result = await anyio.to_thread.run_sync(parse, limiter=limiter)
     return lambda: result
+
+
+class _Sender:
+    """Watched from the first question on, which may come from any thread."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._loop = request, asyncio.get_running_loop()
+        self._hang_up: Future[Any] | None = None
+
+    def has_hung_up(self) -> bool:
+        if self._hang_up is None:  # nothing else can follow the body
+            self._hang_up = asyncio.run_coroutine_threadsafe(self._next_message(), self._loop)
+        return self._hang_up.done()
+
+    async def _next_message(self) -> Any:
+        return await self._request.receive()
 
 
 async def _receive(request: Request, share: Share) -> bytes:

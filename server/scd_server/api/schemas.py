@@ -28,7 +28,6 @@ from scd.steps.layout import Layout
 from scd.verdicts import FeedEvent
 from scd_server.limits import (
     MAX_BATCH_STEPS,
-    MAX_BODY_VALUES,
     MAX_COUNT,
     MAX_NAME_LENGTH,
     MAX_PAGE,
@@ -36,7 +35,6 @@ from scd_server.limits import (
     MAX_WAIT_SECONDS,
 )
 from scd_server.store.listing import Order
-from scd_server.streams.feeding import check_cells
 
 _LONGEST_TIME = 25  # characters that come before the name in a page's `next`
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -65,11 +63,6 @@ def _bulk(column: object, _check_each_entry: object) -> object:
 def _bulk_states(states: object, check_each_entry: object) -> object:
     for column in states.values() if isinstance(states, dict) else [states]:
         _bulk(column, check_each_entry)
-    if isinstance(states, list) and len(states) * MAX_DIMENSIONS > MAX_BODY_VALUES:
-        first = next((step for step in states if step is not None), None)
-        if isinstance(first, dict):
-            first = list({name for step in states if isinstance(step, dict) for name in step})
-        check_cells(len(states), len(first) if isinstance(first, list) else 1)
     return states
 
 
@@ -105,6 +98,10 @@ class Body(BaseModel):
                 raise InvalidInput(f"is not a field; the fields are {', '.join(known)}", printable)
         return {name: value for name, value in document.items() if value is not None}
 
+    def table_shape(self) -> tuple[int, int]:
+        """The steps and channels that its rows stand for, gaps included."""
+        return 0, 0
+
 
 class Columns(Body):
     states: States | None = Field(None, description="Alone, a series: it may be a table by name, with null for a gap")
@@ -116,6 +113,15 @@ class Columns(Body):
     probing: Flags | None = Field(None, description="The agent is trying a stored policy")
     trials: Trials | None = Field(None, description="The stored context whose policy chose the step, or null")
     times: Times | None = Field(None, description="Unix seconds or ISO 8601 text")
+
+    def table_shape(self) -> tuple[int, int]:
+        rows = self.states if isinstance(self.states, list) else []
+        first = next((row for row in rows if row is not None), None)
+        if isinstance(first, dict):
+            channels = len({name for row in rows if isinstance(row, dict) for name in row})
+        else:
+            channels = len(first) if isinstance(first, list) else 1
+        return len(rows), channels
 
     def batch(self) -> Batch:
         return Batch.parse({name: getattr(self, name) for name in self.model_fields_set & _COLUMNS})

@@ -13,10 +13,9 @@ from scd_server import metrics
 from scd_server.errors import OffsetConflict, Unavailable, UnknownStream
 from scd_server.store.appends import Append, Appender
 from scd_server.store.records import ATTEMPTS, KeptMoving, Moved, Store, StreamRow
-from scd_server.streams.feeding import WHOLE_BYTES
 from scd_server.streams.group_commit import GroupCommit
 from scd_server.streams.live import LiveStream, Submission, to_json
-from scd_server.streams.shares import Share
+from scd_server.streams.shares import WHOLE_BYTES, Share
 
 log = logging.getLogger("scd")
 

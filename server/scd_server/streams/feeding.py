@@ -3,15 +3,12 @@
 from contextlib import nullcontext
 from time import perf_counter
 
-from scd import InvalidInput, LimitExceeded, Report
+from scd import InvalidInput, Report
 from scd.detector import Detector
 from scd.steps import Batch
 from scd.steps.layout import Layout
-from scd_server.limits import MAX_BODY_VALUES
-from scd_server.streams.shares import Share
+from scd_server.streams.shares import WHOLE_BYTES, Share
 
-WHOLE_BYTES = 2**15
-"""A body up to this size is fed whole, and this much of a larger one makes the first slice."""
 _SLICE_SECONDS = 0.02
 
 
@@ -20,15 +17,13 @@ def feed(detector: Detector, batch: Batch, share: Share) -> Report:
     if not len(batch):
         return detector.feed(batch)
     layout = detector.layout or Layout.of(batch, detector.settings.kind)
-    channels = layout.state_width if layout.is_series else 1
-    nbytes = max(share.body_bytes, len(batch) * channels)  # a body need not spell out its gaps
-    if nbytes <= WHOLE_BYTES:
+    share.fill_table(len(batch), layout.state_width if layout.is_series else 1)
+    if share.body_bytes <= WHOLE_BYTES:
         return detector.feed(batch)
-    check_cells(len(batch), channels)
     layout.conform(batch)  # refuses before any work
     # Tables grow by doubling, which a single step may set off.
     doubled, began = 2 * detector.nbytes, perf_counter()
-    start, size, events = 0, max(1, len(batch) * WHOLE_BYTES // nbytes), []
+    start, size, events = 0, max(1, len(batch) * WHOLE_BYTES // share.body_bytes), []
     while start < len(batch):
         share.grow(max(0, detector.nbytes - doubled))
         with share.capacity.turn() if perf_counter() - began > _SLICE_SECONDS else nullcontext():
@@ -42,14 +37,6 @@ def feed(detector: Detector, batch: Batch, share: Share) -> Report:
     if events:
         report.verdict, report.events = events[-1].verdict, events
     return report
-
-
-def check_cells(steps: int, channels: int) -> None:
-    """A gap takes as much memory as a reading, though a body need not spell it out."""
-    if steps * channels > MAX_BODY_VALUES:
-        raise LimitExceeded(
-            f"{steps:,} steps of {channels} channels are over the limit of {MAX_BODY_VALUES:,} values", "states"
-        )
 
 
 def _feed_slice(detector: Detector, batch: Batch, start: int, size: int) -> Report:

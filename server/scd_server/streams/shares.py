@@ -9,9 +9,12 @@ import anyio
 
 from scd import LimitExceeded
 from scd_server.errors import Abandoned, Busy
-from scd_server.limits import MAX_BODY_BYTES
+from scd_server.limits import MAX_BODY_BYTES, MAX_BODY_VALUES
 
+WHOLE_BYTES = 2**15
+"""A body up to this size is fed whole, whatever its sender does. This much of a larger one makes the first slice."""
 _LEAST_GROWTH_BYTES = 128 * 2**20  # so that a small --memory-mb refuses no ordinary batch
+_CELL_BYTES = 8
 _LONG_JOBS_AT_ONCE = 4
 _POLL_SECONDS = 0.05
 
@@ -60,6 +63,7 @@ class Share:
     def __init__(self, capacity: Capacity) -> None:
         self.capacity = capacity
         self.body_bytes = 0
+        """As sent, or as much as its table takes if it leaves out the gaps."""
         self.has_hung_up: Callable[[], bool] = lambda: False
 
     def __enter__(self) -> Self:
@@ -70,16 +74,25 @@ class Share:
         self.capacity.detectors.release(self)
 
     def check_wanted(self) -> None:
-        if self.has_hung_up():
+        if self.body_bytes > WHOLE_BYTES and self.has_hung_up():
             raise Abandoned("the sender hung up")
 
     async def await_room(self, body_bytes: int) -> None:
         while not self.capacity.bodies.grant(self, body_bytes):
             await anyio.sleep(_POLL_SECONDS)
 
+    def fill_table(self, steps: int, channels: int) -> None:
+        """A gap takes as much memory as a reading, though a body need not spell it out."""
+        if (cells := steps * channels) > MAX_BODY_VALUES:
+            cause = f"{steps:,} steps of {channels} channels are over the limit of {MAX_BODY_VALUES:,} values"
+            raise LimitExceeded(cause, "states")
+        if cells > self.body_bytes:
+            self._hold(self.capacity.bodies, cells * _CELL_BYTES)
+            self.body_bytes = cells * _CELL_BYTES
+
     def load(self, nbytes: int) -> None:
         """Ask for the memory to load a detector. However large it is, it is granted on a quiet server."""
-        self._hold(min(nbytes, self.capacity.detectors.nbytes // 2))
+        self._hold(self.capacity.detectors, min(nbytes, self.capacity.detectors.nbytes // 2))
 
     def grow(self, nbytes: int) -> None:
         """Answer for what a detector has grown by during this request."""
@@ -88,8 +101,8 @@ class Share:
                 f"these steps need over the memory limit of {most // 2**20:,} MB for one request; "
                 "send them to a stream in smaller batches, or raise the server's --memory-mb"
             )
-        self._hold(nbytes)
+        self._hold(self.capacity.detectors, nbytes)
 
-    def _hold(self, nbytes: int) -> None:
-        if not self.capacity.detectors.grant(self, nbytes):
+    def _hold(self, budget: Budget, nbytes: int) -> None:
+        if not budget.grant(self, nbytes):
             raise Busy("other requests hold the server's memory; send the same request again")
